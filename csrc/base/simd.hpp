@@ -1,0 +1,135 @@
+// A vector type of the build's width. Arithmetic and comparisons are the compiler's own
+// operators; Eigen's packet layer supplies what differs between instruction sets.
+#pragma once
+
+#include <Eigen/Core>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+
+#include "base/view.hpp"
+
+namespace sameid {
+
+namespace packet = Eigen::internal;
+
+template <class T>
+using Packet = typename packet::packet_traits<T>::type;
+
+template <class T>
+inline constexpr Index kLanes = sizeof(Packet<T>) / sizeof(T);
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(Packet<float>))));
+};
+template <class T>
+using Vec = typename VectorOf<T>::type;
+
+// What comparing two Vec<T> gives: all bits set in the lanes where it holds.
+template <class T>
+using Mask = decltype(Vec<T>{} > Vec<T>{});
+
+template <class T>
+inline Vec<T> load(const T* source) {
+  return packet::ploadu<Packet<T>>(source);
+}
+template <class T>
+inline void store(T* target, Vec<T> value) {
+  packet::pstoreu<T, Packet<T>>(target, value);
+}
+template <class T>
+inline Vec<T> splat(T value) {
+  return packet::pset1<Packet<T>>(value);
+}
+
+// The first `count` lanes (any number from 0 up) from memory, and zeros after them.
+template <class T>
+inline Vec<T> load_first(const T* source, Index count) {
+  if (count >= kLanes<T>) return load(source);
+#if defined(__AVX512F__)
+  return packet::ploadu<Packet<T>>(source, (1u << count) - 1);
+#else
+  Vec<T> value{};
+  for (Index lane = 0; lane < count; ++lane) value[lane] = source[lane];
+  return value;
+#endif
+}
+
+template <class T>
+inline void store_first(T* target, Vec<T> value, Index count) {
+  if (count >= kLanes<T>) return store(target, value);
+#if defined(__AVX512F__)
+  packet::pstoreu<T, Packet<T>>(target, value, (1u << count) - 1);
+#else
+  for (Index lane = 0; lane < count; ++lane) target[lane] = value[lane];
+#endif
+}
+
+template <class V>
+using LaneOf = std::remove_cvref_t<decltype(V{}[0])>;
+
+// a * b + c, fused where the instruction set can.
+template <class V>
+inline V multiply_add(V a, V b, V c) {
+  return packet::pmadd<Packet<LaneOf<V>>>(a, b, c);
+}
+template <class V>
+inline V maximum(V a, V b) {
+  return packet::pmax<Packet<LaneOf<V>>>(a, b);
+}
+template <class V>
+inline V logarithm(V value) {
+  return packet::plog<Packet<LaneOf<V>>>(value);
+}
+template <class V>
+inline LaneOf<V> lane_sum(V value) {
+  return packet::predux<Packet<LaneOf<V>>>(value);
+}
+
+// Bit i is set where a[i] > b[i].
+template <class V>
+inline unsigned lanes_above(V a, V b) {
+  [[maybe_unused]] constexpr bool kSingle = sizeof(LaneOf<V>) == 4;
+#if defined(__AVX512F__)
+  if constexpr (kSingle) return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+  if constexpr (!kSingle) return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return kSingle ? _mm256_movemask_ps(__m256(a > b)) : _mm256_movemask_pd(__m256d(a > b));
+#elif defined(__SSE2__)
+  return kSingle ? _mm_movemask_ps(__m128(a > b)) : _mm_movemask_pd(__m128d(a > b));
+#else
+  unsigned bits = 0;
+  for (Index lane = 0; lane < kLanes<LaneOf<V>>; ++lane) bits |= (a[lane] > b[lane]) << lane;
+  return bits;
+#endif
+}
+
+// A square of vectors that can be transposed in registers.
+template <class T>
+struct Square : packet::PacketBlock<Packet<T>, kLanes<T>> {
+  Packet<T>& operator[](Index row) { return this->packet[row]; }
+  void transpose() { Eigen::internal::ptranspose(*this); }
+};
+
+// exp(x) for -80 < x <= 0, to 2e-7 relative: 2^n times a polynomial in the remainder.
+inline Vec<float> exp_negative(Vec<float> x) {
+  constexpr float kRounder = 12582912.f;  // 1.5 * 2^23: adding it leaves n in the low bits
+  const Vec<float> rounded = multiply_add(x, splat(1.44269504f), splat(kRounder));
+  const Vec<float> rest = multiply_add(rounded - kRounder, splat(-0.693147181f), x);
+  Vec<float> power = splat(8.290314529e-3f);
+  for (float term : {4.189792939e-2f, 1.666763620e-1f, 4.999914953e-1f, 9.999997072e-1f, 1.f})
+    power = multiply_add(power, rest, splat(term));
+  return Vec<float>(Vec<std::uint32_t>(power) + (Vec<std::uint32_t>(rounded) << 23));
+}
+inline Vec<double> exp_negative(Vec<double> x) { return packet::pexp<Packet<double>>(x); }
+
+// Calls body(std::integral_constant<int, count>), for 1 <= count <= kMost.
+template <int kMost, class Body>
+inline void with_constant(Index count, Body&& body) {
+  if constexpr (kMost > 1)
+    if (count < kMost) return with_constant<kMost - 1>(count, body);
+  body(std::integral_constant<int, kMost>{});
+}
+
+}  // namespace sameid

@@ -1,0 +1,7 @@
+from .core.errors import SameIdError as SameIdError
+from .core.errors import SameIdWarning as SameIdWarning
+from .core.errors import UnusableSamples as UnusableSamples
+from .core.parallel import threads as threads
+from .core.reporting import progress as progress
+
+__version__: str

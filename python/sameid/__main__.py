@@ -1,0 +1,3 @@
+from sameid.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""The ``sameid`` command: it parses, calls the library and prints.
+
+Commands import the library inside their bodies, so that ``--help`` starts quickly.
+"""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Is this the same person? Recognition from voices, faces or embeddings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        import sameid
+
+        print(f"sameid {sameid.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run the command. Bad input ends with a message and status 2, never a traceback."""
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="sameid")
+    except (ValueError, OSError, MemoryError) as error:
+        if isinstance(error, ValueError):
+            from sameid import SameIdError
+
+            if not isinstance(error, SameIdError):
+                raise
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Files: protocols, trials, scores, models, and other toolkits' formats."""
