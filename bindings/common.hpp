@@ -71,7 +71,7 @@ Matrix<T> matrix_of(py::handle object, Index rows = -1, Index columns = -1) {
 // The matrix with only the rows listed in `picks`, or whole for None.
 template <class T>
 Matrix<T> picked(Matrix<T> matrix, py::handle picks) {
-  if (picks.is_none()) return matrix;
+  if (picks.is_none() || !matrix) return matrix;
   const auto positions = positions_of(picks, matrix.rows);
   return {matrix.data, Index(positions.size()), matrix.columns, matrix.stride, positions.data()};
 }
@@ -100,5 +100,8 @@ auto with_precision(py::handle array, Body body) {
 }
 
 void bind_base(py::module_& module);
+void bind_features(py::module_& module);
+void bind_gmm(py::module_& module);
+void bind_scoring(py::module_& module);
 
 }  // namespace sameid::bindings

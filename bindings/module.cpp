@@ -3,4 +3,7 @@
 PYBIND11_MODULE(SAMEID_MODULE, module) {
   using namespace sameid::bindings;
   bind_base(module);
+  bind_features(module);
+  bind_gmm(module);
+  bind_scoring(module);
 }

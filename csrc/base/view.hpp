@@ -26,6 +26,13 @@ inline Range block_of(Index number, Index step, Index total) {
   return {number * step, std::min(total, (number + 1) * step)};
 }
 
+// Calls body(range) for consecutive parts of `whole`.
+template <class Body>
+void for_each_block(Range whole, Index step, Body body) {
+  for (Index begin = whole.begin; begin < whole.end; begin += step)
+    body(Range{begin, std::min(whole.end, begin + step)});
+}
+
 // A matrix with contiguous rows. With `picks`, row i is stored row picks[i].
 template <class T>
 struct Matrix {

@@ -98,8 +98,13 @@ class Groups:
                 if not isinstance(label, str | int | float) or label != label:
                     row = np.argmax(codes == number)
                     raise SameIdError(f"{name}: row {row} is {label!r}, not text or an integer")
+        return cls.coded(names, codes)
+
+    @classmethod
+    def coded(cls, labels: list[Hashable], codes: Array) -> "Groups":
+        """Group samples by their positions in ``labels``, each of which is used."""
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))]).astype(np.int64)
-        return cls(names, codes, np.argsort(codes, kind="stable"), starts)
+        return cls(labels, codes, np.argsort(codes, kind="stable"), starts)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -118,3 +123,25 @@ class Groups:
             starts = self.starts[first : last + 1]
             yield slice(first, last), self.order[starts[0] : starts[-1]], starts - starts[0]
             first = last
+
+    def totals(self, values: Array) -> Array:
+        """Each group's sum of rows, added in float64 and given in the rows' own type."""
+        totals = np.empty((len(self), *values.shape[1:]), values.dtype)
+        for groups, rows, starts in self.batches(max(1, 2**20 // values[:1].size)):
+            totals[groups] = run_sums(values[rows], starts)
+        return totals
+
+
+def run_sums(values: Array, starts: Array) -> Array:
+    """The float64 sums of ``values[starts[i]:starts[i + 1]]``; the rows themselves if all are alone."""
+    if len(starts) - 1 == len(values):
+        return values
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(len(values)), np.arange(len(values)), starts))
+    return (members @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+
+def take(samples: Any, rows: Array) -> Any:
+    """Some rows of an array, of ``Statistics`` or of a list."""
+    return samples[rows] if hasattr(samples, "shape") else [samples[row] for row in rows]

@@ -1,0 +1,141 @@
+#include "scoring/consumers.hpp"
+
+#include <limits>
+
+#include "base/simd.hpp"
+#include "scoring/moments.hpp"
+
+namespace sameid {
+namespace {
+
+constexpr Index kStep = kLanes<float>, kPanel = kPanelWidth<float>;
+constexpr float kLowest = -std::numeric_limits<float>::infinity();
+
+// Hands consume(models, probes, tile) every tile, on any thread and in any order.
+template <class Consume>
+void walk(Workers& workers, Source& source, Consume consume) {
+  source.prepare(workers);
+  const Source::Shape size = source.size(), shape = source.tile_shape();
+  if (!size.models || !size.probes) return;
+  const Index height = std::min(shape.models, size.models), width = std::min(shape.probes, size.probes);
+  const Index task_height = height * ceil_div(256, height);
+  const Index across = ceil_div(size.probes, width);
+  workers.run(
+      ceil_div(size.models, task_height) * across,
+      [&] { return std::pair(source.make_scratch(width), Buffer<float>(height * width)); },
+      [&](Index task, auto& memory) {
+        const Range probes = block_of(task % across, width, size.probes);
+        for_each_block(block_of(task / across, task_height, size.models), height, [&](Range models) {
+          const Matrix<float> tile = memory.second.matrix(models.size(), probes.size());
+          source.fill(workers, models, probes, tile, memory.first);
+          consume(models, probes, tile);
+        });
+      });
+}
+
+struct Candidate {
+  float score;
+  Index model;
+  // Better sorts first, so a heap has its worst on top.
+  bool operator<(const Candidate& other) const {
+    return score != other.score ? score > other.score : model < other.model;
+  }
+};
+
+}  // namespace
+
+void store_scores(Workers& workers, Source& source, Matrix<float> out) {
+  walk(workers, source, [&](Range models, Range probes, Matrix<const float> tile) {
+    for (Index i = 0; i < tile.rows; ++i)
+      std::copy_n(tile[i], tile.columns, out[models.begin + i] + probes.begin);
+  });
+}
+
+void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<Index> models) {
+  const Index k = scores.columns;
+  std::vector<Candidate> heaps(scores.rows * k, {kLowest, 0});
+  std::vector<float> bars(scores.rows, kLowest);  // just under the worst score in each heap
+  std::vector<std::mutex> locks(ceil_div(scores.rows, kPanel));
+
+  walk(workers, source, [&](Range rows, Range probes, Matrix<const float> tile) {
+    const auto offer = [&](Index row, Index column) {
+      const Index probe = probes.begin + column;
+      const Candidate candidate{tile[row][column], rows.begin + row};
+      const std::span<Candidate> heap(&heaps[probe * k], k);
+      if (!(candidate < heap.front())) return;
+      std::pop_heap(heap.begin(), heap.end());
+      heap.back() = candidate;
+      std::push_heap(heap.begin(), heap.end());
+      bars[probe] = std::nextafter(heap.front().score, kLowest);
+    };
+    std::lock_guard lock(locks[probes.begin / kPanel]);
+    if (tile.columns == 1) {
+      for (Index i = 0; i < tile.rows; ++i)
+        if (tile.data[i] > bars[probes.begin]) offer(i, 0);
+      return;
+    }
+    for (Index j = 0; j < tile.columns; j += kStep) {
+      const Index count = std::min(kStep, tile.columns - j);
+      const auto read_bars = [&] { return load_first(&bars[probes.begin + j], count); };
+      Vec<float> bar = read_bars();
+      for (Index i = 0; i < tile.rows; ++i) {
+        unsigned above = lanes_above(load_first(tile.data + i * tile.stride + j, count), bar);
+        if (!above) continue;
+        for (; above; above &= above - 1) offer(i, j + std::countr_zero(above));
+        bar = read_bars();
+      }
+    }
+  });
+
+  for (Index probe = 0; probe < scores.rows; ++probe) {
+    Candidate* heap = &heaps[probe * k];
+    workers.check();
+    std::sort_heap(heap, heap + k);
+    for (Index i = 0; i < k; ++i) scores[probe][i] = heap[i].score, models[probe][i] = heap[i].model;
+  }
+}
+
+void take_moments(Workers& workers, Source& source, const MomentsRequest& request,
+                  Matrix<double> out) {
+  source.prepare(workers);
+  const Source::Shape size = source.size();
+  const Index cohort = request.of_probes ? size.models : size.probes;
+  const Index items = std::min<Index>(out.rows, request.of_probes ? std::max<Index>(kPanel, 64) : 48);
+  if (!items) return;
+  constexpr Index kPart = 384;  // of the cohort at a time
+  const auto own = request.of_probes ? request.probe_people : request.model_people;
+  const auto others = request.of_probes ? request.model_people : request.probe_people;
+  struct Memory {
+    Buffer<float> scratch, tile, rows;
+    std::vector<float> undecided;
+  };
+  const Index stride = round_up(cohort, kStep);
+
+  workers.run(
+      ceil_div(out.rows, items),
+      [&] {
+        return Memory{source.make_scratch(kPart), Buffer<float>(items * kPart), Buffer<float>(items * stride), {}};
+      },
+      [&](Index task, Memory& memory) {
+        const Range range = block_of(task, items, out.rows);
+        const Matrix<float> rows = memory.rows.matrix(range.size(), stride);
+        for_each_block({0, cohort}, kPart, [&](Range part) {
+          workers.check();
+          if (!request.of_probes)
+            return source.fill(workers, range, part, rows.column_range(part), memory.scratch);
+          const Matrix<float> tile = memory.tile.matrix(part.size(), range.size());
+          source.fill(workers, part, range, tile, memory.scratch);
+          Product<float>::transpose(tile, rows.column_range(part));
+        });
+        for (Index item = range.begin; item < range.end; ++item) {
+          float* row = rows[item - range.begin];
+          Index count = own.empty() ? cohort : 0;
+          for (Index j = 0; !own.empty() && j < cohort; ++j)
+            if (others[j] != own[item]) row[count++] = row[j];
+          const Moments moments = top_moments(row, count, request.top, memory.undecided);
+          out[item][0] = moments.mean, out[item][1] = moments.deviation;
+        }
+      });
+}
+
+}  // namespace sameid

@@ -1,0 +1,81 @@
+"""The base of every model: scikit-learn's conventions, and values derived from fitted state."""
+
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, clone
+
+from sameid.core.errors import SameIdError, check_count
+
+Value = TypeVar("Value")
+
+
+class NotFittedError(SameIdError, exceptions.NotFittedError):
+    """A model was used before ``fit``."""
+
+
+class Estimator(BaseEstimator):
+    """Settings in the constructor; fitted state in attributes that end in ``_``.
+
+    Fitted arrays are read-only and never changed in place, so a shallow copy is a snapshot.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.endswith("_") and isinstance(value, np.ndarray):
+            value = value.view()
+            value.flags.writeable = False
+        vars(self).update({name: value, "_derived": {}})
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_derived"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def __sklearn_clone__(self) -> Self:
+        # A fitted model among the settings, such as a GMM to start from, is itself a setting.
+        settings = {
+            name: value if is_fitted(value) else clone(value, safe=False)
+            for name, value in self.get_params(deep=False).items()
+        }
+        return type(self)(**settings)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name.endswith("_") for name in vars(self))
+
+
+def is_fitted(thing: object) -> bool:
+    """Whether this is one of sameid's models, and fitted."""
+    return isinstance(thing, Estimator) and thing.__sklearn_is_fitted__()
+
+
+def derived(method: Callable[[Any], Value]) -> Callable[[Any], Value]:
+    """Remember a method's result until an attribute of the model is set. It is never saved."""
+
+    def remembered(self: Estimator) -> Value:
+        self._check_fitted()
+        known = vars(self).setdefault("_derived", {})
+        if method.__name__ not in known:
+            known[method.__name__] = method(self)
+        return known[method.__name__]
+
+    return remembered
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """NumPy's generator for a ``random_state`` setting."""
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
+        check_count("random_state", random_state, 0, optional=True)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,1 @@
+"""From audio and images to frames or vectors."""
