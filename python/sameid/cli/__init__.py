@@ -9,12 +9,18 @@ from typing import Annotated
 
 import typer
 
+from sameid.cli import demo, evaluate, fuse, run
+
 app = typer.Typer(
     help="Is this the same person? Recognition from voices, faces or embeddings.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("demo")(demo.command)
+app.command("run")(run.command)
+app.command("eval")(evaluate.command)
+app.command("fuse")(fuse.command)
 
 
 def _show_version(wanted: bool) -> None:

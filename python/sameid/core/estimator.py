@@ -48,6 +48,9 @@ class Estimator(BaseEstimator):
         }
         return type(self)(**settings)
 
+    def _check_settings(self) -> None:
+        """Refuse settings that make no sense. A ``System`` asks all its steps before long work."""
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")

@@ -15,10 +15,11 @@ from sameid.core.parallel import thread_count
 from sameid.core.product import Projection
 from sameid.features.audio import RATES, Recording, rate_of, read_audio
 from sameid.features.denoising import wiener_filter
-from sameid.features.detection import DETECTORS
+from sameid.features.detection import DETECTORS, levels
 from sameid.features.front_end import FrontEnd, as_items, attempt_each, name_of
 
 _FLOOR = 1e-10  # of energies, relative to the square of the largest sample
+_FAINT = 0.01  # from the lowest sample to the highest
 
 
 class MFCC(FrontEnd):
@@ -154,8 +155,8 @@ class MFCC(FrontEnd):
         native.fill_derivatives(frames, static.shape[1])
         if self.detector is not None:
             frames = frames[DETECTORS[self.detector](energies, rate / analysis.step)]
-            if not len(frames):
-                raise SameIdError("no speech: the recording is steady noise or near silence")
+            if not len(frames) or (highest - lowest < _FAINT and levels(energies) is None):
+                raise SameIdError("no speech: the recording holds only a steady sound or faint noise")
         return self._normalised(frames), own_rate
 
     def _normalised(self, frames: Array) -> Array:

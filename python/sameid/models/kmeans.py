@@ -47,9 +47,7 @@ class KMeans(Estimator):
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Cluster one ``(frames, D)`` array or a sequence of them."""
-        check_count("n_clusters", self.n_clusters)
-        check_count("max_iter", self.max_iter)
-        check_schedule(self.max_iter, self.tol)
+        self._check_settings()
         frames = X if isinstance(X, Frames) else Frames(X)
         check_enough(frames, self.n_clusters)
         axes = frames.coordinates()
@@ -77,6 +75,11 @@ class KMeans(Estimator):
             for shard in frames.shards():
                 assigner.accumulate(shard, labels[shard.begin : shard.end])
         return labels
+
+    def _check_settings(self) -> None:
+        check_count("n_clusters", self.n_clusters)
+        check_count("max_iter", self.max_iter)
+        check_schedule(self.max_iter, self.tol)
 
     def _start(self, frames: Frames, axes: Array) -> Array:
         if not isinstance(self.init, str):

@@ -39,12 +39,15 @@ class LikelihoodRatio(Scorer):
 
     def fit(self, X: Any, identities: Identities | None = None) -> Self:
         """Train the UBM on these recordings, unless it is fitted already."""
-        check_number("relevance", self.relevance, positive=True)
+        self._check_settings()
         ubm = GMM() if self.ubm is None else self.ubm
-        if not isinstance(ubm, GMM):
-            raise SameIdError(f"ubm must be a GMM, not {type(ubm).__name__}")
         self.ubm_: GMM = (ubm if is_fitted(ubm) else clone(ubm).fit(X))._snapshot()
         return self
+
+    def _check_settings(self) -> None:
+        check_number("relevance", self.relevance, positive=True)
+        if not isinstance(self.ubm, GMM | None):
+            raise SameIdError(f"ubm must be a GMM, not {type(self.ubm).__name__}")
 
     def _records(self, X: Any) -> Array:
         statistics = self.ubm_.transform(X, squares=self.adapt_variances)

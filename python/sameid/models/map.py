@@ -60,7 +60,7 @@ class MAP(LinearScorer):
 
     def fit(self, X: Statistics, identities: Identities | None = None) -> Self:
         """Note the UBM of the statistics; there is nothing else to learn."""
-        check_number("relevance", self.relevance, positive=True)
+        self._check_settings()
         self.ubm_ = as_statistics(X).ubm
         return self
 
@@ -69,7 +69,7 @@ class MAP(LinearScorer):
 
         Variances need statistics from ``GMM.transform(frames, squares=True)``.
         """
-        check_number("relevance", self.relevance, positive=True)
+        self._check_settings()
         statistics = as_statistics(X)
         if not len(statistics):
             raise SameIdError("there are no recordings to adapt to")
@@ -79,6 +79,9 @@ class MAP(LinearScorer):
         counts, sums, squares = (x if x is None else x.sum(0, dtype=np.float64) for x in arrays)
         adapted = adapt_parameters(statistics.ubm, self.relevance, counts, sums, squares, weights)
         return GMM.from_parameters(*adapted)
+
+    def _check_settings(self) -> None:
+        check_number("relevance", self.relevance, positive=True)
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         shaped = sums.reshape(*counts.shape, -1)

@@ -1,0 +1,67 @@
+"""``sameid run``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sameid.cli.output import Force, Json, print_json
+
+
+def command(
+    data: Annotated[
+        Path, typer.Argument(help="A protocol CSV, or a folder with a subfolder for each person.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where models, scores and results go.")],
+    system: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A recipe, such as gmm, or a TOML file. May be repeated."),
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."),
+    ] = None,
+    background: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Train on this data instead.")
+    ] = None,
+    allow_overlap: Annotated[
+        bool, typer.Option("--allow-overlap", help="Let a person be in two groups (closed-set).")
+    ] = False,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Count unusable files as failures to acquire.")
+    ] = False,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Train on some people, test on others, and report the errors."""
+    import sameid
+    from sameid.cli.evaluate import print_results
+    from sameid.core.reporting import remark
+
+    with sameid.progress():
+        results = sameid.run(
+            data,
+            out,
+            system or (),
+            dict(map(_parse_setting, setting or ())),
+            background=background,
+            allow_overlap=allow_overlap,
+            skip_unreadable=skip_unreadable,
+            overwrite=force,
+        )
+        remark(f"Models, scores and report.html are in {out}")
+    print_json(results) if json else print_results(results)
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    import json
+
+    from sameid import SameIdError
+
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or "." not in key:
+        raise SameIdError(f"--set takes STEP.OPTION=VALUE, such as gmm.n_components=64, not {text!r}")
+    try:
+        return key.lower(), json.loads(value.lower())
+    except ValueError:
+        return key.lower(), value

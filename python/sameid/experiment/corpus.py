@@ -1,0 +1,86 @@
+"""From what the user names as DATA to features: every fault is found before any training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sameid.core.arrays import take
+from sameid.core.errors import SameIdError, UnusableSamples, warn
+from sameid.features.front_end import FrontEnd
+from sameid.io.files import PathLike
+from sameid.io.folders import split_folder, training_folder
+from sameid.io.protocol import Protocol, read_protocol
+
+# Up to this many files are decoded even when a header is bad, so that one message has every fault.
+_FEW_FILES = 1000
+_ADVICE = "Mend or remove them, or pass --skip-unreadable to count them as failures to acquire."
+
+
+def open_protocol(data: PathLike, background: PathLike | None, allow_overlap: bool) -> Protocol:
+    """A protocol file or a folder of people, checked; ``background`` replaces its train group."""
+    split = Path(data).is_dir()
+    protocol = split_folder(Path(data), train=background is None) if split else read_protocol(data)
+    if background is not None:
+        protocol = _with_background(protocol, Path(background))
+    protocol.check(allow_overlap or split)
+    return protocol
+
+
+def _with_background(protocol: Protocol, path: Path) -> Protocol:
+    background = training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
+    if not len(train := background.rows("train")):
+        raise SameIdError(f"{path} has no train group to serve as background")
+    tested = protocol.table.filter(pl.col("group") != "train")
+    files = [file.resolve() for file in background.files(train["path"])]
+    if shared := set(files) & {file.resolve() for file in protocol.files(tested["path"])}:
+        raise SameIdError(f"{min(shared)} is in the background and is tested too; keep the two apart")
+    if alike := set(train["identity"]) & set(tested["identity"]):
+        warn(
+            f"{len(alike)} labels, such as {min(alike)!r}, are in the background and are tested too. They "
+            "are taken for different people; if they are the same, the figures flatter"
+        )
+    train = train.with_columns(
+        path=pl.Series(list(map(str, files))), identity="background/" + pl.col("identity")
+    )
+    table = pl.concat([train, tested], how="diagonal_relaxed").fill_null("")
+    return replace(protocol, table=table)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A protocol's usable rows, with the samples of each."""
+
+    protocol: Protocol
+    samples: Any
+    positions: Mapping[str, int]  # of each path among the samples
+    failures: dict[str, dict[str, int]]  # for each group: how many "failed", of how many "samples"
+
+    @classmethod
+    def extract(cls, protocol: Protocol, front_end: FrontEnd, skip_unreadable: bool) -> "Corpus":
+        """Fit the front end on the train group, and put every file through it once."""
+        paths = protocol.table["path"].unique(maintain_order=True)
+        files = protocol.files(paths)
+        reasons = front_end.check(files)
+        if len(reasons) == len(files) or (reasons and not skip_unreadable and len(files) > _FEW_FILES):
+            raise UnusableSamples(reasons, _ADVICE if len(reasons) < len(files) else "")
+        training = protocol.rows("train").filter(~pl.col("path").is_in(paths.gather(list(reasons)).implode()))
+        front_end.fit(protocol.files(training["path"]) or files)
+        samples, reasons = front_end.extract(files)
+        if reasons and not skip_unreadable:
+            raise UnusableSamples(reasons, _ADVICE)
+        if reasons:
+            warn(f"counted as failures to acquire: {UnusableSamples(reasons)}")
+        failed = pl.col("path").is_in(paths.gather(list(reasons)).implode())
+        counts = protocol.table.group_by("group", maintain_order=True).agg(failed=failed.sum(), samples=pl.len())
+        usable = protocol.where(~failed)
+        usable.check(allow_overlap=True)
+        kept = [path for position, path in enumerate(paths) if position not in reasons]
+        positions = {path: position for position, path in enumerate(kept)}
+        return cls(usable, samples, positions, counts.rows_by_key("group", named=True, unique=True))
+
+    def samples_of(self, rows: pl.DataFrame) -> Any:
+        """The samples of some of the protocol's rows."""
+        return take(self.samples, rows["path"].replace_strict(self.positions).to_numpy())

@@ -1,0 +1,95 @@
+"""Recipes: systems written in TOML, one table for each step. See docs/systems.md."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sameid.core.errors import SameIdError, check_choice, near
+from sameid.io.files import PathLike
+from sameid.io.storage import CLASSES, class_named
+from sameid.io.tables import read_text
+from sameid.models.normalization import ScoreNorm
+from sameid.models.system import System
+from sameid.scoring.scorer import Scorer
+
+_FOLDER = Path(__file__).parent
+DEFAULTS = {"speech": "gmm"}
+"""The recipe for each kind of data when none is named."""
+
+Tables = dict[str, dict[str, Any]]
+
+
+def recipe(name: PathLike, kind: str = "speech") -> System:
+    """An unfitted ``System``: a shipped recipe for this kind of data, ``"default"``, or a TOML file."""
+    check_choice("kind", kind, DEFAULTS)
+    tables = _tables(name, kind)
+    norm = tables.pop("norm", None)
+    try:
+        system = System(*(_step_class(step)() for step in tables), norm=None if norm is None else ScoreNorm())
+        for step, settings in zip([*system.named_steps, "norm"], [*tables.values(), norm or {}], strict=True):
+            configure(system, {f"{step}.{key}": value for key, value in settings.items()})
+        system._check_settings()
+    except SameIdError as error:
+        raise SameIdError(f"{name}: {error}") from None
+    return system
+
+
+def recipe_names(kind: str) -> list[str]:
+    """The shipped recipes for a kind of data."""
+    return sorted(path.stem for path in (_FOLDER / kind).glob("*.toml"))
+
+
+def settings_of(system: System) -> dict[str, Any]:
+    """Every setting of every step, as ``step.setting``."""
+    settings = system.get_params().items()
+    return {key.replace("__", "."): x for key, x in settings if "__" in key and not hasattr(x, "get_params")}
+
+
+def configure(system: System, settings: Mapping[str, Any]) -> None:
+    """Change settings named ``step.setting``. The text ``none`` stands for ``None``."""
+    for key, value in settings.items():
+        if key.startswith("norm.") and system.norm is None:
+            system.norm = ScoreNorm()
+        if key not in (known := settings_of(system)):
+            raise SameIdError(f"there is no setting {key!r}{near(key, known)}")
+        none = isinstance(value, str) and value.lower() == "none"
+        system.set_params(**{key.replace(".", "__"): None if none else value})
+
+
+def _step_class(name: str) -> type:
+    classes = {known.lower(): class_named(known) for known in CLASSES}
+    steps = {key: x for key, x in classes.items() if hasattr(x, "transform") or issubclass(x, Scorer)}
+    if (bare := re.sub(r"\d+$", "", name)) not in steps or bare in ("system", "calibration"):
+        raise SameIdError(f"there is no step [{name}]{near(name, steps)}")
+    return steps[bare]
+
+
+def _tables(name: PathLike, kind: str) -> Tables:
+    path = Path(name)
+    if path.suffix.lower() != ".toml":
+        name = DEFAULTS[kind] if name == "default" else name
+        if name not in recipe_names(kind):
+            raise SameIdError(f"there is no {kind} system {name!r}{near(name, recipe_names(kind))}")
+        path = _FOLDER / kind / f"{name}.toml"
+    try:
+        given = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SameIdError(f"{path} is not valid TOML: {error}") from None
+    base = given.pop("extends", None)
+    for key, value in given.items():
+        if not isinstance(value, dict):
+            raise SameIdError(f"{path}: {key} must stand under a step's heading, such as [gmm]")
+    if base is None:
+        return given
+    check_choice(f"{path}: extends", base, recipe_names(kind))
+    tables = _tables(base, kind)
+    steps = [step for step in tables if step != "norm"]
+    # New steps go in before the scorer, or replace it if they end in one.
+    if added := [step for step in given if step not in tables and step != "norm"]:
+        scorer = tables.pop(steps[-1])
+        tables |= {step: {} for step in added}
+        if not issubclass(_step_class(added[-1]), Scorer):
+            tables[steps[-1]] = scorer
+    return {step: tables.get(step, {}) | given.get(step, {}) for step in tables | given}

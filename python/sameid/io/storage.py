@@ -1,0 +1,168 @@
+"""sameid's own files: one HDF5 file of arrays and a JSON manifest. See docs/formats.md.
+
+Loading calls the constructors of a fixed list of classes, and nothing else.
+"""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+import sameid
+from sameid.core.arrays import Array
+from sameid.core.errors import SameIdError
+from sameid.io.files import PathLike, writing
+from sameid.scoring.roster import object_array
+
+VERSION = 1
+
+_PUBLIC = "Calibration GMM Gallery KMeans LikelihoodRatio MAP MFCC ScoreNorm Statistics System"
+CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
+    "Cohort": "sameid.scoring.cohort",
+    "Models": "sameid.scoring.scorer",
+    "Probes": "sameid.scoring.scorer",
+    "Roster": "sameid.scoring.roster",
+    "FrozenEstimator": "sklearn.frozen",
+}
+"""Every class that a file may name, and where it lives."""
+
+_BIOMETRIC = "Cohort", "Roster", "Statistics"
+
+
+def class_named(name: str) -> type:
+    """One of ``CLASSES``."""
+    return getattr(import_module(CLASSES[name]), name)
+
+
+def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a model, system, gallery or statistics to one file, whole or not at all.
+
+    A file that holds people's vectors (a gallery, or a system with a cohort) can be read by its
+    owner alone.
+    """
+    encoder = _Encoder()
+    manifest = json.dumps(encoder.encode(thing, "arrays"), separators=(",", ":")).encode()
+    arrays = encoder.arrays | {"manifest": np.frombuffer(manifest, np.uint8)}
+    with (
+        writing(path, overwrite=overwrite, private=encoder.biometric) as partial,
+        partial.open("r+b") as stream,  # through Python, a full disk is an ordinary OSError
+        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+    ):
+        file.attrs.update(format=np.bytes_("sameid"), version=VERSION)
+        file.attrs["written_by"] = np.bytes_(f"sameid {sameid.__version__}")
+        for name, array in arrays.items():
+            if array.size:  # in chunks of whole rows, each with a checksum
+                rows = min(len(array), max(1, 2**20 // array[:1].nbytes))
+                file.create_dataset(name, data=array, chunks=(rows, *array.shape[1:]), fletcher32=True)
+            else:
+                file.create_dataset(name, data=array)
+
+
+def load(path: PathLike) -> Any:
+    """Read what ``save`` wrote."""
+    if not Path(path).is_file():
+        raise SameIdError(f"cannot read {path}: there is no such file")
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs.get("format") != b"sameid":
+                raise SameIdError("it is HDF5, but not a file of sameid")
+            if (version := int(file.attrs["version"])) > VERSION:
+                raise SameIdError(
+                    f"it has format version {version}, and this sameid reads up to {VERSION}; upgrade sameid"
+                )
+            manifest = json.loads(read_dataset(file, "manifest").tobytes())
+            return _decode(manifest, lambda name: read_dataset(file, name))
+    except SameIdError as error:
+        raise SameIdError(f"cannot load {path}: {error}") from None
+    except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise SameIdError(f"cannot load {path}: it is damaged, cut short or not a model ({error})") from None
+
+
+def read_dataset(file: h5py.File, name: str, expansion: int = 1) -> Array:
+    """An array that lies in this very file, and is at most ``expansion`` times its size."""
+    node = file
+    for part in name.split("/"):
+        if not isinstance(node.get(part, getlink=True), h5py.HardLink | None):
+            raise SameIdError(f"{name} is a link, which could lead to another file")
+        node = node[part]
+    if node.is_virtual or node.external:
+        raise SameIdError(f"{name} is a link to another file")
+    if node.nbytes > expansion * file.id.get_filesize():
+        raise SameIdError(f"it is damaged: {name} is larger than the file")
+    return np.asarray(node[()])
+
+
+class _Encoder:
+    """From objects to JSON values, collecting the arrays by name."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self.biometric = False
+
+    def encode(self, value: Any, place: str) -> Any:
+        if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+            value = value.item()
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind in "OU":
+                return {"labels": value.tolist()}
+            self.arrays[place] = value
+            return {"array": place}
+        if isinstance(value, list | tuple):
+            items = [self.encode(item, f"{place}/{number}") for number, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, dict):
+            return {"dict": self.encode([list(pair) for pair in value.items()], place)}
+        name = type(value).__name__
+        if name not in CLASSES or type(value) is not class_named(name):
+            raise SameIdError(
+                f"cannot save {type(value).__module__}.{name} (at {place.removeprefix('arrays') or '/'}): "
+                f"files hold only sameid's own classes, since nothing is pickled"
+            )
+        self.biometric |= name in _BIOMETRIC
+        settings, fitted = (
+            {key: self.encode(item, f"{place}/{key}") for key, item in part.items()}
+            for part in _state_of(value)
+        )
+        return {"class": name, "settings": settings, "fitted": fitted}
+
+
+def _state_of(thing: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The constructor's arguments, and the attributes to set afterwards."""
+    if dataclasses.is_dataclass(thing):
+        return {x.name: getattr(thing, x.name) for x in dataclasses.fields(thing) if x.init}, {}
+    if hasattr(thing, "get_params"):
+        fitted = {key: item for key, item in vars(thing).items() if key.endswith("_")}
+        return thing.get_params(deep=False), fitted
+    return thing.__getstate__(), {}
+
+
+def _decode(value: Any, read: Callable[[str], Array]) -> Any:
+    match value:
+        case list():
+            return [_decode(item, read) for item in value]
+        case {"array": name}:
+            return read(name)
+        case {"labels": labels}:
+            return object_array(labels)
+        case {"tuple": items}:
+            return tuple(_decode(items, read))
+        case {"dict": pairs}:
+            return dict(_decode(pairs, read))
+        case {"class": name, "settings": settings, "fitted": fitted}:
+            if name not in CLASSES:
+                raise SameIdError(f"it holds a {name!r}, which this sameid does not know; upgrade sameid")
+            settings = {key: _decode(item, read) for key, item in settings.items()}
+            thing = class_named(name)(*settings.pop("steps", ()), **settings)
+            for key, item in fitted.items():
+                if key.startswith("_") or not key.endswith("_"):
+                    raise SameIdError(f"it is damaged: {key!r} is no fitted attribute")
+                setattr(thing, key, _decode(item, read))
+            return thing
+    return value

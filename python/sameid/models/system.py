@@ -1,0 +1,172 @@
+"""A chain of transformers and a scorer, from the user's samples to a gallery."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import joblib
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+
+from sameid.core.arrays import Groups, Identities
+from sameid.core.errors import SameIdError, near
+from sameid.core.estimator import Estimator
+from sameid.core.parallel import single_blas_thread
+from sameid.models.gmm import GMM
+from sameid.models.normalization import ScoreNorm
+from sameid.scoring.gallery import Gallery
+from sameid.scoring.scorer import Scorer
+
+
+class System(Estimator):
+    """``steps`` are transformers, any of scikit-learn's among them, and then a scorer.
+
+    ``fit`` trains each in place on the output of those before it, and leaves a
+    ``FrozenEstimator`` as it is. ``norm`` normalises scores by a cohort of the training data.
+    Steps are named after their classes in lower case, as in ``set_params(gmm__n_components=64)``.
+    """
+
+    def __init__(self, *steps: Any, norm: ScoreNorm | None = None) -> None:
+        self.steps = steps
+        self.norm = norm
+
+    @property
+    def named_steps(self) -> dict[str, Any]:
+        """The steps by name. The second of one class ends in 2, and so on."""
+        seen: Counter[str] = Counter()
+        named = {}
+        for step in self.steps:
+            name = type(_thawed(step)).__name__.lower()
+            seen[name] += 1
+            named[f"{name}{seen[name]}" if seen[name] > 1 else name] = step
+        return named
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """``steps`` and ``norm``; if ``deep``, also each step, and its settings as ``step__setting``."""
+        settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm}
+        for name, part in (self.named_steps | {"norm": self.norm}).items() if deep else ():
+            settings[name] = part
+            if hasattr(part, "get_params"):
+                settings |= {f"{name}__{key}": value for key, value in part.get_params().items()}
+        return settings
+
+    def set_params(self, **settings: Any) -> Self:
+        """Replace steps by name, or change their settings as ``step__setting``."""
+        for key, value in settings.items():
+            known = self.get_params()
+            if key not in known:
+                raise SameIdError(f"the system has no setting {key!r}{near(key, known)}")
+            name, _, setting = key.partition("__")
+            if setting:
+                known[name].set_params(**{setting: value})
+            elif name in ("steps", "norm"):
+                setattr(self, name, value)
+            else:
+                self.steps = tuple((self.named_steps | {name: value}).values())
+        return self
+
+    def __sklearn_clone__(self) -> "System":
+        return System(*map(clone, self.steps), norm=clone(self.norm, safe=False))
+
+    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
+        norm = [] if self.norm is None else [f"norm={self.norm!r}"]
+        return f"System({', '.join([*map(repr, self.steps), *norm])})"
+
+    def fit(self, X: Any, identities: Identities, sessions: Identities | None = None) -> Self:
+        """Train on samples, with the identity of each. ``sessions`` says which share a sitting."""
+        X = X if hasattr(X, "__len__") else list(X)
+        if isinstance(X, str):
+            raise SameIdError(f"X must be a list of samples, not the one text {X!r}")
+        if sessions is not None:
+            Groups.of(sessions, len(X), "sessions")
+        for _ in fit_together([self], [X], identities):
+            pass
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The samples as the scorer sees them: statistics or vectors."""
+        self._check_fitted()
+        for step in self.steps[:-1]:
+            X = step.transform(X)
+        return X
+
+    def enroll(self, X: Any, identities: Identities) -> Gallery:
+        """A gallery with one model for each identity, which takes samples like these."""
+        return self._gallery(self.steps[:-1]).add(X, identities)
+
+    def _gallery(self, front_end: Sequence[Any] = ()) -> Gallery:
+        """An empty gallery; without a front end, it takes the output of ``transform``."""
+        self._check_fitted()
+        cohort = None if self.norm is None else self.norm.cohort_
+        return Gallery(_thawed(self.steps[-1]), [_thawed(step) for step in front_end], cohort)
+
+    def _check_settings(self) -> None:
+        if not self.steps or not isinstance(_thawed(self.steps[-1]), Scorer):
+            raise SameIdError("a System's last step must be a scorer, such as MAP() or Cosine()")
+        for step in self.steps[:-1]:
+            if not hasattr(step, "transform") or isinstance(step, type):
+                raise SameIdError(f"every step before the scorer must be a transformer; {step!r} is not")
+        if not isinstance(self.norm, ScoreNorm | None):
+            raise SameIdError(f"norm must be a ScoreNorm, such as ScoreNorm('zt'), not {self.norm!r}")
+        for part in (*self.steps, self.norm):
+            if isinstance(part, Estimator):
+                part._check_settings()
+
+
+def _thawed(step: Any) -> Any:
+    return step.estimator if isinstance(step, FrozenEstimator) else step
+
+
+def fit_together(
+    systems: Sequence[System], parts: Sequence[Any], identities: Identities, start: int = 0
+) -> Iterator[tuple[System, list[Any]]]:
+    """Fit the systems on ``parts[0]``, and yield each with all the parts as its scorer sees them.
+
+    Systems that begin with equal steps share them, so each is trained and applied once. The
+    first ``start`` steps are fitted already, and the parts have been through them.
+    """
+    for system in systems:
+        system._check_settings()
+    people = Groups.of(identities, len(parts[0]))
+    labels = people.labels
+    # Steps see numbers where labels are of mixed types, which scikit-learn cannot sort.
+    codes = [labels[code] for code in people.codes] if len(set(map(type, labels))) == 1 else people.codes
+    yield from _fit_from(start, systems, list(parts), codes)
+
+
+def _fit_from(
+    depth: int, systems: Sequence[System], parts: list[Any], identities: Any
+) -> Iterator[tuple[System, list[Any]]]:
+    for system in systems:
+        if depth == len(system.steps) - 1:
+            scorer = _thawed(system.steps[-1].fit(parts[0], identities))
+            if system.norm is not None:
+                system.norm.fit(scorer, parts[0], identities)
+            system.n_people_ = len(set(identities))
+            yield system, parts
+    branches = share_step([system for system in systems if depth < len(system.steps) - 1], depth)
+    for number, (step, branch) in enumerate(branches, 1):
+        with single_blas_thread():
+            step.fit(parts[0], identities)
+            options = {}
+            if isinstance(_thawed(step), GMM):
+                followers = (system.steps[depth + 1] for system in branch)
+                options["squares"] = any(getattr(x, "update_variances", False) for x in followers)
+            outputs = [step.transform(parts[0], **options), *map(step.transform, parts[1:])]
+        if number == len(branches):
+            parts = []  # nothing else needs them
+        later = _fit_from(depth + 1, branch, outputs, identities)
+        del outputs
+        yield from later
+
+
+def share_step(systems: Sequence[System], depth: int) -> list[tuple[Any, list[System]]]:
+    """Make systems whose step at ``depth`` is equal hold one object; list each with its systems."""
+    branches: dict[str, list[System]] = {}
+    for system in systems:
+        key = joblib.hash(clone(system.steps[depth])) if len(systems) > 1 else ""
+        branches.setdefault(key, []).append(system)
+    for first, *others in branches.values():
+        for system in others:
+            system.steps = (*system.steps[:depth], first.steps[depth], *system.steps[depth + 1 :])
+    return [(branch[0].steps[depth], branch) for branch in branches.values()]
