@@ -9,12 +9,16 @@ from typing import Annotated
 
 import typer
 
+from sameid.cli import evaluate, fuse
+
 app = typer.Typer(
     help="Is this the same person? Recognition from voices, faces or embeddings.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("eval")(evaluate.command)
+app.command("fuse")(fuse.command)
 
 
 def _show_version(wanted: bool) -> None:

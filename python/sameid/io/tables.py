@@ -1,23 +1,20 @@
 """Tables with a header, as people and spreadsheets save them."""
 
-import csv
-import io
 import re
-from collections.abc import Collection
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
 from sameid.core.errors import SameIdError
+from sameid.io.cells import FORMULA, split_cells, split_line
+from sameid.io.cells import LINE as LINE
 from sameid.io.files import PathLike, writing
+from sameid.io.text import read_bytes
 
-LINE = "#line"
-"""The added column that holds each row's line number, from 1."""
-
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 50
-# A spreadsheet would run text that starts so; an apostrophe in front keeps it text.
-_FORMULA = r"'*[=+\-@\t\r]"
+SEPARATORS = "\t;|,"
+TITLE_LINES = 50
+"""How far down a file its header is looked for."""
 
 
 def column_name(heading: str) -> str:
@@ -27,14 +24,7 @@ def column_name(heading: str) -> str:
 
 def read_text(path: PathLike) -> str:
     """A UTF-8 file's text, with plain line ends."""
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise SameIdError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise SameIdError(
-            f"{path} is not UTF-8 text (byte {error.start}); save it as 'CSV UTF-8'"
-        ) from None
+    return read_bytes(path).decode()
 
 
 def read_table(path: PathLike, required: Collection[str]) -> pl.DataFrame:
@@ -43,43 +33,29 @@ def read_table(path: PathLike, required: Collection[str]) -> pl.DataFrame:
     The header is the first line that has all ``required`` names, under any usual separator.
     """
     text = read_text(path)
-    skipped, separator = _find_header(text.split("\n", _TITLE_LINES)[:_TITLE_LINES], required, path)
-    reader = csv.reader(
-        io.StringIO(text.split("\n", skipped)[-1]),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=True,
-    )
-    rows, lines = [], []
-    try:
-        names = [column_name(heading) for heading in next(reader)]
-        for cells in reader:
-            line = skipped + reader.line_num
-            if any(cell.strip() for cell in cells[len(names) :]):
-                raise SameIdError(
-                    f"{path}, line {line}: {len(cells)} cells under {len(names)} headings; "
-                    f"put a cell that holds {separator!r} in double quotes"
-                )
-            if any(cell.strip() for cell in cells):
-                rows.append((cells + [""] * len(names))[: len(names)])
-                lines.append(line)
-    except csv.Error as error:
-        raise SameIdError(f"{path}, line {skipped + reader.line_num}: {error}") from None
-    for name in names:
-        if name and names.count(name) > 1:
-            raise SameIdError(f"{path}, line {skipped + 1}: two columns are named {name!r}")
-    columns = {name: [row[i] for row in rows] for i, name in enumerate(names) if name}
-    table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-    cleaned = pl.all().str.strip_chars().str.replace(f"^'({_FORMULA})", "${1}")
-    return table.select(cleaned).with_columns(pl.Series(LINE, lines, pl.Int64))
+    skipped, separator = _find_header(text.split("\n", TITLE_LINES)[:TITLE_LINES], required, path)
+    header, _, body = text.split("\n", skipped)[-1].partition("\n")
+    names = [column_name(heading) for heading in split_line(header, separator)]
+    cells = split_cells(body.encode(), separator, len(names), skipped + 2, path)
+    table = name_columns(cells, names, f"{path}, line {skipped + 1}")
+    return table.with_columns(pl.col(pl.String).fill_null(""), pl.col(LINE).cast(pl.Int64))
+
+
+def name_columns(cells: pl.DataFrame, names: Sequence[str], place: str) -> pl.DataFrame:
+    """Give ``split_cells``' columns these names, dropping those that have none."""
+    for name, count in Counter([*names, LINE]).items():
+        if name and count > 1:
+            raise SameIdError(f"{place}: two columns are named {name!r}")
+    named = [cells.to_series(number).alias(name) for number, name in enumerate(names) if name]
+    return pl.DataFrame([*named, cells[LINE]])
 
 
 def _find_header(lines: list[str], required: Collection[str], path: PathLike) -> tuple[int, str]:
     """The number of lines above the header, and the separator."""
     best: list[str] = []
     for number, line in enumerate(lines):
-        for separator in _SEPARATORS:
-            names = [column_name(cell.strip().strip('"')) for cell in line.split(separator)]
+        for separator in SEPARATORS:
+            names = [column_name(cell) for cell in split_line(line, separator)]
             if set(required) <= set(names):
                 return number, separator
             if len(set(required) & set(names)) > len(set(required) & set(best)):
@@ -93,6 +69,8 @@ def _find_header(lines: list[str], required: Collection[str], path: PathLike) ->
 
 def write_table(table: pl.DataFrame, path: PathLike, *, overwrite: bool) -> None:
     """Write CSV in which no text is a formula to a spreadsheet. ``read_table`` undoes that."""
-    guarded = table.with_columns(pl.col(pl.String).str.replace(f"^({_FORMULA})", "'${1}"))
+    text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+    guarded = table.with_columns(text.str.replace(f"^({FORMULA})", "'${1}").replace("", None))
+    guarded.columns = [re.sub(f"^(?={FORMULA})", "'", name) for name in table.columns]
     with writing(path, overwrite=overwrite) as partial:
         guarded.write_csv(partial)

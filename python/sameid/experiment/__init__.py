@@ -1,0 +1,1 @@
+"""Recipes, and whole experiments on a protocol."""

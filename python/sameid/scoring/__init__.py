@@ -1,0 +1,1 @@
+"""Galleries, score normalisation, calibration and fusion."""
