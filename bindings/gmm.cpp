@@ -51,7 +51,8 @@ void bind_gmm(py::module_& module) {
     const auto draws = matrix_of<const double>(uniform, -1, kSeedCandidates);
     const auto out = span_of<Index>(chosen, draws.rows);
     require(sample.rows > 0 && draws.rows > 0, "frames and clusters");
-    return released(1, [&](Workers& workers) { return seed_clusters(workers, sample, draws, out); });
+    return released(1,
+                    [&](Workers& workers) { return seed_clusters(workers, sample, draws, out); });
   });
 
   module.def("assign_clusters", [](py::tuple recordings, py::array coordinates, py::array table,
@@ -73,36 +74,49 @@ void bind_gmm(py::module_& module) {
     });
   });
 
-  module.def("log_likelihoods", [](py::tuple recordings, py::tuple model, py::array out, int threads) {
+  module.def("log_likelihoods", [](py::tuple recordings, py::tuple model, py::array out,
+                                   int threads) {
     with_mixture(recordings, model, [&](auto kernels, const Frames& frames, const auto& mixture) {
       const auto values = span_of<double>(out, frames.size());
-      released(threads, [&](Workers& workers) { kernels.log_likelihoods(workers, frames, mixture, values); });
+      released(threads, [&](Workers& workers) {
+        kernels.log_likelihoods(workers, frames, mixture, values);
+      });
     });
   });
 
-  module.def("total_statistics", [](py::tuple recordings, py::tuple model, py::tuple out, int threads) {
-    return with_mixture(recordings, model, [&](auto kernels, const Frames& frames, const auto& mixture) {
-      const auto sums = sums_of<double>(out, 1, mixture);
-      return released(threads, [&](Workers& workers) { return kernels.total_statistics(workers, frames, mixture, sums); });
-    });
-  });
+  module.def("total_statistics",
+             [](py::tuple recordings, py::tuple model, py::tuple out, int threads) {
+               return with_mixture(
+                   recordings, model, [&](auto kernels, const Frames& frames, const auto& mixture) {
+                     const auto sums = sums_of<double>(out, 1, mixture);
+                     return released(threads, [&](Workers& workers) {
+                       return kernels.total_statistics(workers, frames, mixture, sums);
+                     });
+                   });
+             });
 
   module.def("statistics", [](py::tuple recordings, py::tuple model, py::tuple out, int threads) {
     with_mixture(recordings, model, [&](auto kernels, const Frames& frames, const auto& mixture) {
       const auto sums = sums_of<float>(out, frames.recordings(), mixture);
-      released(threads, [&](Workers& workers) { kernels.statistics(workers, frames, mixture, sums); });
+      released(threads,
+               [&](Workers& workers) { kernels.statistics(workers, frames, mixture, sums); });
     });
   });
 
-  module.def("log_ratios", [](py::tuple recordings, py::tuple model, py::array changes, py::array out, int threads) {
-    with_mixture(recordings, model, [&]<class T>(auto kernels, const Frames& frames, const Mixture<T>& mixture) {
-      const auto tables = matrix_of<const T>(changes);
-      const Index components = mixture.means.rows, width = mixture.means.columns;
-      require(tables.columns == components * (width + 1) || tables.columns == components * (2 * width + 1),
-              "a table for each model");
-      const auto scores = matrix_of<float>(out, tables.rows, frames.recordings());
-      released(threads, [&](Workers& workers) { kernels.log_ratios(workers, frames, mixture, tables, scores); });
-    });
+  module.def("log_ratios", [](py::tuple recordings, py::tuple model, py::array changes,
+                              py::array out, int threads) {
+    with_mixture(recordings, model,
+                 [&]<class T>(auto kernels, const Frames& frames, const Mixture<T>& mixture) {
+                   const auto tables = matrix_of<const T>(changes);
+                   const Index components = mixture.means.rows, width = mixture.means.columns;
+                   require(tables.columns == components * (width + 1) ||
+                               tables.columns == components * (2 * width + 1),
+                           "a table for each model");
+                   const auto scores = matrix_of<float>(out, tables.rows, frames.recordings());
+                   released(threads, [&](Workers& workers) {
+                     kernels.log_ratios(workers, frames, mixture, tables, scores);
+                   });
+                 });
   });
 }
 

@@ -38,15 +38,17 @@ void bind_scoring(py::module_& module) {
     released(threads, [&](Workers& workers) { store_scores(workers, source, scores); });
   });
 
-  module.def("score_pairs", [](py::tuple trials, py::array rows, py::array columns, py::array out,
-                               int threads) {
-    require(trials[7].is_none(), "a bilinear scorer");
-    const Source source = source_of(trials);
-    const auto scores = span_of<float>(out);
-    const auto models = positions_of(rows, source.size().models, scores.size());
-    const auto probes = positions_of(columns, source.size().probes, scores.size());
-    released(threads, [&](Workers& workers) { source.score_pairs(workers, models, probes, scores); });
-  });
+  module.def("score_pairs",
+             [](py::tuple trials, py::array rows, py::array columns, py::array out, int threads) {
+               require(trials[7].is_none(), "a bilinear scorer");
+               const Source source = source_of(trials);
+               const auto scores = span_of<float>(out);
+               const auto models = positions_of(rows, source.size().models, scores.size());
+               const auto probes = positions_of(columns, source.size().probes, scores.size());
+               released(threads, [&](Workers& workers) {
+                 source.score_pairs(workers, models, probes, scores);
+               });
+             });
 
   module.def("keep_best", [](py::tuple trials, py::array out, py::array rows, int threads) {
     Source source = source_of(trials);

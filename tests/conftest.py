@@ -1,9 +1,14 @@
+import json
 import os
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import settings
+
+import sameid
+from sameid.experiment.voices import synthesize
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -23,3 +28,42 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def bob(data):
+    """Reads one of Bob's stored arrays: the only one in a file, or the one named."""
+
+    def read(name, dataset=None):
+        with h5py.File(data / "formats" / "bob" / f"{name}.hdf5") as file:
+            return np.squeeze(file[dataset or next(iter(file))][()])
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def bob_gmm(bob):
+    """Reads a GMM in the layout of Bob 2."""
+
+    def read(name, group=""):
+        weights = bob(name, f"{group}/m_weights")
+        means, variances = (
+            [bob(name, f"{group}/m_gaussians{c}/{part}") for c in range(len(weights))]
+            for part in ("m_mean", "m_variance")
+        )
+        return sameid.GMM.from_parameters(weights, means, variances)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def bob_cases(data):
+    return json.loads((data / "formats" / "bob" / "small_cases.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    """A folder of 12 synthetic people with 6 recordings each. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("voices")
+    synthesize(folder, people=12, recordings=6, seconds=1.5)
+    return folder

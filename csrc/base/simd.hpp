@@ -124,6 +124,25 @@ inline Vec<float> exp_negative(Vec<float> x) {
 }
 inline Vec<double> exp_negative(Vec<double> x) { return packet::pexp<Packet<double>>(x); }
 
+// The dot product of two rows, summed in an order that depends on their length alone.
+template <class T>
+inline T dot(const T* a, const T* b, Index size) {
+  Vec<T> sum{};
+  for (Index i = 0; i < size; i += kLanes<T>)
+    sum = multiply_add(load_first(a + i, size - i), load_first(b + i, size - i), sum);
+  return lane_sum(sum);
+}
+
+// target += factor * source
+template <class T>
+inline void add_scaled(T* target, T factor, const T* source, Index size) {
+  for (Index i = 0; i < size; i += kLanes<T>)
+    store_first(target + i,
+                multiply_add(splat(factor), load_first(source + i, size - i),
+                             load_first(target + i, size - i)),
+                size - i);
+}
+
 // Calls body(std::integral_constant<int, count>), for 1 <= count <= kMost.
 template <int kMost, class Body>
 inline void with_constant(Index count, Body&& body) {

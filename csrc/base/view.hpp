@@ -8,6 +8,10 @@
 #include <new>
 #include <span>
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 namespace sameid {
 
 using Index = std::int64_t;
@@ -63,7 +67,13 @@ template <class T>
 class Buffer {
  public:
   explicit Buffer(Index size = 0)
-      : data_(static_cast<T*>(::operator new(size * sizeof(T), kAlignment))), size_(size) {}
+      : data_(static_cast<T*>(::operator new(size * sizeof(T), kAlignment))), size_(size) {
+#if defined(__linux__)  // as NumPy does: faulting in small pages can cost more than the arithmetic
+    const auto address = reinterpret_cast<std::uintptr_t>(data());
+    if (size * sizeof(T) >= 4 << 20)
+      madvise(reinterpret_cast<void*>(address & ~0xfff), size * sizeof(T), MADV_HUGEPAGE);
+#endif
+  }
 
   T* data() const { return data_.get(); }
   T& operator[](Index position) const { return data_.get()[position]; }

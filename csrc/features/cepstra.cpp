@@ -82,7 +82,8 @@ class Analyser {
     // Even samples are the real parts and odd ones the imaginary; then radix-2 butterflies.
     Complex* values = values_.data();
     for (Index k = 0; k < half_; ++k)
-      values[reversed_[k]] = {load(&samples_[2 * k * kFrames]), load(&samples_[(2 * k + 1) * kFrames])};
+      values[reversed_[k]] = {load(&samples_[2 * k * kFrames]),
+                              load(&samples_[(2 * k + 1) * kFrames])};
     for (Index span = 1; span < half_; span *= 2)
       for (Index start = 0, stride = half_ / span; start < half_; start += 2 * span)
         for (Index k = 0; k < span; ++k) {
@@ -131,9 +132,11 @@ void fill_derivatives(Matrix<float> frames, Index width) {
     for (Index t = 0; t < frames.rows; ++t)
       for (Index d = 0; d < width; d += kLanes<float>) {
         const auto at = [&](Index shift) {
-          return load_first(frames[std::clamp<Index>(t + shift, 0, frames.rows - 1)] + from + d, width - d);
+          return load_first(frames[std::clamp<Index>(t + shift, 0, frames.rows - 1)] + from + d,
+                            width - d);
         };
-        store_first(frames[t] + from + width + d, (at(1) - at(-1) + 2 * (at(2) - at(-2))) * 0.1f, width - d);
+        store_first(frames[t] + from + width + d, (at(1) - at(-1) + 2 * (at(2) - at(-2))) * 0.1f,
+                    width - d);
       }
 }
 
@@ -165,7 +168,8 @@ double two_gaussian_threshold(std::span<const float> energies) {
     loudness = 1 / (1 + (quiet.log_density(x) - loud.log_density(x)).min(60.f).exp());
   }
   // The densities can cross twice; the crossing that counts lies between the means.
-  const Values between = Values::LinSpaced(256, std::min(quiet.mean, loud.mean), std::max(quiet.mean, loud.mean));
+  const Values between =
+      Values::LinSpaced(256, std::min(quiet.mean, loud.mean), std::max(quiet.mean, loud.mean));
   Index crossing;
   (quiet.log_density(between) - loud.log_density(between)).abs().minCoeff(&crossing);
   return centre + spread * between[crossing];

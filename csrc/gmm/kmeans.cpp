@@ -126,8 +126,9 @@ Index seed_clusters(Workers& workers, Matrix<const float> frames, Matrix<const d
   const Index groups = ceil_div(frames.rows, kStep), padded = groups * kStep;
   const Buffer<float> columns(padded * frames.columns);  // each vector of frames is contiguous
   for (Index g = 0; g < groups; ++g)
-    Product<float>::pack_transposed(frames.row_range(block_of(g, kStep, frames.rows)),
-                                    {&columns[g * kStep * frames.columns], frames.columns, kStep, kStep, 0});
+    Product<float>::pack_transposed(
+        frames.row_range(block_of(g, kStep, frames.rows)),
+        {&columns[g * kStep * frames.columns], frames.columns, kStep, kStep, 0});
 
   // Each frame's squared distance to the nearest centre, now and with each candidate added.
   const Buffer<float> nearest(padded), tried(kSeedCandidates * padded);
@@ -146,7 +147,8 @@ Index seed_clusters(Workers& workers, Matrix<const float> frames, Matrix<const d
       if (cumulative.back() == 0) return centre;
       for (Index i = 0; i < kSeedCandidates; ++i)
         candidates[i] = std::upper_bound(cumulative.begin(), cumulative.end() - 1,
-                                         uniform[centre][i] * cumulative.back()) - cumulative.begin();
+                                         uniform[centre][i] * cumulative.back()) -
+                        cumulative.begin();
     }
     Vec<float> potentials[kSeedCandidates] = {};
     const float* rows[kSeedCandidates];

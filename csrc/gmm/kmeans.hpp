@@ -7,11 +7,11 @@ namespace sameid {
 
 // What one pass adds to. Sums are about each cluster's own centre, in the frames' units.
 struct ClusterSums {
-  std::span<double> counts;           // (C)
-  Matrix<double> sums, squares;       // (C, D)
-  std::span<double> farthest;         // (C) the largest squared distance in each cluster
-  std::span<Index> farthest_frame;    // (C) and whose it is
-  std::span<Index> labels;            // (frames), or empty
+  std::span<double> counts;         // (C)
+  Matrix<double> sums, squares;     // (C, D)
+  std::span<double> farthest;       // (C) the largest squared distance in each cluster
+  std::span<Index> farthest_frame;  // (C) and whose it is
+  std::span<Index> labels;          // (frames), or empty
 };
 
 // Gives each frame to its nearest centre, the first one on a tie. `table` is (C, D + 1), with

@@ -135,7 +135,8 @@ struct Aligner {
         const Index t = std::countr_zero(kept);
 #pragma GCC unroll 12
         for (int v = 0; v < kVectors; ++v)
-          totals[v] = multiply_add(splat(weights[t]), load(frames + t * stride + v * kLanes<T>), totals[v]);
+          totals[v] =
+              multiply_add(splat(weights[t]), load(frames + t * stride + v * kLanes<T>), totals[v]);
       }
 #pragma GCC unroll 12
       for (int v = 0; v < kVectors; ++v)
@@ -197,11 +198,12 @@ void MixtureKernels<T>::log_likelihoods(Workers& workers, const Frames& frames,
   workers.run(
       ceil_div(frames.size(), kChunkFrames), [&] { return Aligner<T>(mixture, 0); },
       [&](Index chunk, Aligner<T>& aligner) {
-        for_each_block(block_of(chunk, kChunkFrames, frames.size()), kBlockFrames, [&](Range range) {
-          aligner.align(frames, range);
-          for (Index t = 0; t < range.size(); ++t)
-            out[range.begin + t] = aligner.posteriors.log_likelihood(t);
-        });
+        for_each_block(block_of(chunk, kChunkFrames, frames.size()), kBlockFrames,
+                       [&](Range range) {
+                         aligner.align(frames, range);
+                         for (Index t = 0; t < range.size(); ++t)
+                           out[range.begin + t] = aligner.posteriors.log_likelihood(t);
+                       });
       });
 }
 
@@ -256,7 +258,8 @@ void MixtureKernels<T>::log_ratios(Workers& workers, const Frames& frames,
           const double reference = aligner.posteriors.normalise(range.size());
           for (Index m = models.begin; m < models.end; ++m) {
             std::copy_n(shared, size, values);
-            aligner.block.apply({changes[m], components, changes.columns / components}, values, Write::kAdd);
+            aligner.block.apply({changes[m], components, changes.columns / components}, values,
+                                Write::kAdd);
             totals[m - models.begin] += aligner.posteriors.normalise(range.size()) - reference;
           }
         });

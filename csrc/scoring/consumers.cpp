@@ -17,7 +17,8 @@ void walk(Workers& workers, Source& source, Consume consume) {
   source.prepare(workers);
   const Source::Shape size = source.size(), shape = source.tile_shape();
   if (!size.models || !size.probes) return;
-  const Index height = std::min(shape.models, size.models), width = std::min(shape.probes, size.probes);
+  const Index height = std::min(shape.models, size.models),
+              width = std::min(shape.probes, size.probes);
   const Index task_height = height * ceil_div(256, height);
   const Index across = ceil_div(size.probes, width);
   workers.run(
@@ -25,11 +26,12 @@ void walk(Workers& workers, Source& source, Consume consume) {
       [&] { return std::pair(source.make_scratch(width), Buffer<float>(height * width)); },
       [&](Index task, auto& memory) {
         const Range probes = block_of(task % across, width, size.probes);
-        for_each_block(block_of(task / across, task_height, size.models), height, [&](Range models) {
-          const Matrix<float> tile = memory.second.matrix(models.size(), probes.size());
-          source.fill(workers, models, probes, tile, memory.first);
-          consume(models, probes, tile);
-        });
+        for_each_block(
+            block_of(task / across, task_height, size.models), height, [&](Range models) {
+              const Matrix<float> tile = memory.second.matrix(models.size(), probes.size());
+              source.fill(workers, models, probes, tile, memory.first);
+              consume(models, probes, tile);
+            });
       });
 }
 
@@ -91,7 +93,8 @@ void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<In
     Candidate* heap = &heaps[probe * k];
     workers.check();
     std::sort_heap(heap, heap + k);
-    for (Index i = 0; i < k; ++i) scores[probe][i] = heap[i].score, models[probe][i] = heap[i].model;
+    for (Index i = 0; i < k; ++i)
+      scores[probe][i] = heap[i].score, models[probe][i] = heap[i].model;
   }
 }
 
@@ -100,7 +103,8 @@ void take_moments(Workers& workers, Source& source, const MomentsRequest& reques
   source.prepare(workers);
   const Source::Shape size = source.size();
   const Index cohort = request.of_probes ? size.models : size.probes;
-  const Index items = std::min<Index>(out.rows, request.of_probes ? std::max<Index>(kPanel, 64) : 48);
+  const Index items =
+      std::min<Index>(out.rows, request.of_probes ? std::max<Index>(kPanel, 64) : 48);
   if (!items) return;
   constexpr Index kPart = 384;  // of the cohort at a time
   const auto own = request.of_probes ? request.probe_people : request.model_people;
@@ -114,7 +118,10 @@ void take_moments(Workers& workers, Source& source, const MomentsRequest& reques
   workers.run(
       ceil_div(out.rows, items),
       [&] {
-        return Memory{source.make_scratch(kPart), Buffer<float>(items * kPart), Buffer<float>(items * stride), {}};
+        return Memory{source.make_scratch(kPart),
+                      Buffer<float>(items * kPart),
+                      Buffer<float>(items * stride),
+                      {}};
       },
       [&](Index task, Memory& memory) {
         const Range range = block_of(task, items, out.rows);

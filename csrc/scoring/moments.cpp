@@ -64,7 +64,8 @@ Moments moments_of_top(std::span<const float> scores, Index count, Index top, Mo
                                 : 0.55 * all.deviation;
     // Aim a little past the target, on the side where the bracket is wider.
     const double past = low.above - top > top - high.above ? kFewEnough / 3 : -kFewEnough / 3;
-    bar = moved.bar + slope * (logit(moved.above) - logit(std::clamp<double>(top + past, 0, count)));
+    bar =
+        moved.bar + slope * (logit(moved.above) - logit(std::clamp<double>(top + past, 0, count)));
   }
 
   undecided.clear();

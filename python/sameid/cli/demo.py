@@ -37,8 +37,8 @@ def command(
     print_results(results)
     tested = next(iter(results.values()))["eval"]
     print(
-        f"\nOf the eval recordings, from voices that training never heard, {tested['rank1']:.0%} were"
-        "\nmatched to the right person. The voices are synthetic: real speech is harder."
+        f"\nOf the eval recordings, from voices that training never heard, {tested['rank1']:.0%}"
+        " were\nmatched to the right person. The voices are synthetic: real speech is harder."
         + (f"\nThe report is {out / 'results' / 'report.html'}" if out else "")
         + "\n\nFor your own recordings, with a subfolder for each person:"
         "\n\n    sameid run recordings/ --out results/"

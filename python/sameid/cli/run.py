@@ -15,11 +15,15 @@ def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where models, scores and results go.")],
     system: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A recipe, such as gmm, or a TOML file. May be repeated."),
+        typer.Option(
+            metavar="NAME", help="A recipe, such as gmm, or a TOML file. May be repeated."
+        ),
     ] = None,
     setting: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."),
+        typer.Option(
+            "--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."
+        ),
     ] = None,
     background: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Train on this data instead.")
@@ -60,7 +64,9 @@ def _parse_setting(text: str) -> tuple[str, Any]:
 
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or "." not in key:
-        raise SameIdError(f"--set takes STEP.OPTION=VALUE, such as gmm.n_components=64, not {text!r}")
+        raise SameIdError(
+            f"--set takes STEP.OPTION=VALUE, such as gmm.n_components=64, not {text!r}"
+        )
     try:
         return key.lower(), json.loads(value.lower())
     except ValueError:

@@ -13,7 +13,15 @@ def multiply(left: Array, panels: Array, out: Array, threads: int, /) -> None: .
 
 # features
 def log_energies(
-    signal: Array, window: Array, step: int, filters: Array, preemphasis: float, floor: float, out: Array, threads: int, /
+    signal: Array,
+    window: Array,
+    step: int,
+    filters: Array,
+    preemphasis: float,
+    floor: float,
+    out: Array,
+    threads: int,
+    /,
 ) -> None: ...
 def fill_derivatives(frames: Array, width: int, /) -> None: ...
 def two_gaussian_threshold(energies: Array, /) -> float: ...
@@ -26,18 +34,28 @@ SEED_CANDIDATES: int
 
 def seed_clusters(frames: Array, uniform: Array, chosen: Array, /) -> int: ...
 def assign_clusters(
-    frames: Recordings, coordinates: Array, table: Array, sums: Arrays, labels: Array | None, threads: int, /
+    frames: Recordings,
+    coordinates: Array,
+    table: Array,
+    sums: Arrays,
+    labels: Array | None,
+    threads: int,
+    /,
 ) -> None: ...
 def log_likelihoods(frames: Recordings, model: Arrays, out: Array, threads: int, /) -> None: ...
 def total_statistics(frames: Recordings, model: Arrays, out: Arrays, threads: int, /) -> float: ...
 def statistics(frames: Recordings, model: Arrays, out: Arrays, threads: int, /) -> None: ...
-def log_ratios(frames: Recordings, model: Arrays, changes: Array, out: Array, threads: int, /) -> None: ...
+def log_ratios(
+    frames: Recordings, model: Arrays, changes: Array, out: Array, threads: int, /
+) -> None: ...
 
 # scoring
 Trials = tuple[Any, ...]
 
 def store_scores(trials: Trials, out: Array, threads: int, /) -> None: ...
-def score_pairs(trials: Trials, rows: Array, columns: Array, out: Array, threads: int, /) -> None: ...
+def score_pairs(
+    trials: Trials, rows: Array, columns: Array, out: Array, threads: int, /
+) -> None: ...
 def keep_best(trials: Trials, out: Array, rows: Array, threads: int, /) -> None: ...
 def take_moments(
     trials: Trials, of_probes: bool, top: int, people: Arrays | None, out: Array, threads: int, /

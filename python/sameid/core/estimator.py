@@ -26,11 +26,11 @@ class Estimator(BaseEstimator):
         if name.endswith("_") and isinstance(value, np.ndarray):
             value = value.view()
             value.flags.writeable = False
-        vars(self).update({name: value, "_derived": {}})
+        self.__dict__.update({name: value, "_derived": {}})
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def derived(method: Callable[[Any], Value]) -> Callable[[Any], Value]:
 
     def remembered(self: Estimator) -> Value:
         self._check_fitted()
-        known = vars(self).setdefault("_derived", {})
+        known = self.__dict__.setdefault("_derived", {})
         if method.__name__ not in known:
             known[method.__name__] = method(self)
         return known[method.__name__]

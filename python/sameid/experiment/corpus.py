@@ -30,17 +30,21 @@ def open_protocol(data: PathLike, background: PathLike | None, allow_overlap: bo
 
 
 def _with_background(protocol: Protocol, path: Path) -> Protocol:
-    background = training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
+    background = (
+        training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
+    )
     if not len(train := background.rows("train")):
         raise SameIdError(f"{path} has no train group to serve as background")
     tested = protocol.table.filter(pl.col("group") != "train")
     files = [file.resolve() for file in background.files(train["path"])]
     if shared := set(files) & {file.resolve() for file in protocol.files(tested["path"])}:
-        raise SameIdError(f"{min(shared)} is in the background and is tested too; keep the two apart")
+        raise SameIdError(
+            f"{min(shared)} is in the background and is tested too; keep the two apart"
+        )
     if alike := set(train["identity"]) & set(tested["identity"]):
         warn(
-            f"{len(alike)} labels, such as {min(alike)!r}, are in the background and are tested too. They "
-            "are taken for different people; if they are the same, the figures flatter"
+            f"{len(alike)} labels, such as {min(alike)!r}, are in the background and are tested"
+            " too. They are taken for different people; if they are the same, the figures flatter"
         )
     train = train.with_columns(
         path=pl.Series(list(map(str, files))), identity="background/" + pl.col("identity")
@@ -64,9 +68,13 @@ class Corpus:
         paths = protocol.table["path"].unique(maintain_order=True)
         files = protocol.files(paths)
         reasons = front_end.check(files)
-        if len(reasons) == len(files) or (reasons and not skip_unreadable and len(files) > _FEW_FILES):
+        if len(reasons) == len(files) or (
+            reasons and not skip_unreadable and len(files) > _FEW_FILES
+        ):
             raise UnusableSamples(reasons, _ADVICE if len(reasons) < len(files) else "")
-        training = protocol.rows("train").filter(~pl.col("path").is_in(paths.gather(list(reasons)).implode()))
+        training = protocol.rows("train").filter(
+            ~pl.col("path").is_in(paths.gather(list(reasons)).implode())
+        )
         front_end.fit(protocol.files(training["path"]) or files)
         samples, reasons = front_end.extract(files)
         if reasons and not skip_unreadable:
@@ -74,7 +82,9 @@ class Corpus:
         if reasons:
             warn(f"counted as failures to acquire: {UnusableSamples(reasons)}")
         failed = pl.col("path").is_in(paths.gather(list(reasons)).implode())
-        counts = protocol.table.group_by("group", maintain_order=True).agg(failed=failed.sum(), samples=pl.len())
+        counts = protocol.table.group_by("group", maintain_order=True).agg(
+            failed=failed.sum(), samples=pl.len()
+        )
         usable = protocol.where(~failed)
         usable.check(allow_overlap=True)
         kept = [path for position, path in enumerate(paths) if position not in reasons]

@@ -58,7 +58,9 @@ def run(
         (folder / name).mkdir(exist_ok=True)
         save(system, folder / name / "model.h5", overwrite=True)
     ordered = {name: runs[name] for name in chosen}
-    return write_results(folder, ordered, title=str(data), notes=[_summary(protocol)], closed_set=protocol.closed_set)
+    return write_results(
+        folder, ordered, title=str(data), notes=[_summary(protocol)], closed_set=protocol.closed_set
+    )
 
 
 def _choose(names: Sequence[str], settings: Mapping[str, Any], kind: str) -> dict[str, System]:
@@ -67,7 +69,9 @@ def _choose(names: Sequence[str], settings: Mapping[str, Any], kind: str) -> dic
     for given in names or ["default"]:
         name = Path(given).stem
         if name in systems or name == "fusion":
-            raise SameIdError(f"the name {name!r} is taken; give each system once, under its own name")
+            raise SameIdError(
+                f"the name {name!r} is taken; give each system once, under its own name"
+            )
         systems[name] = recipe(given, kind)
     for key, value in settings.items():
         step = key.partition(".")[0]
@@ -80,7 +84,9 @@ def _choose(names: Sequence[str], settings: Mapping[str, Any], kind: str) -> dic
     for name, system in systems.items():
         system._check_settings()
         if not isinstance(system.steps[0], FrontEnd):
-            raise SameIdError(f"the system {name} must begin with a step that reads files, such as [mfcc]")
+            raise SameIdError(
+                f"the system {name} must begin with a step that reads files, such as [mfcc]"
+            )
     return systems
 
 
@@ -89,7 +95,11 @@ def _claim(folder: Path, names: Sequence[str], writes_protocol: bool, overwrite:
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise SameIdError(f"{existing} is a file; --out needs a folder")
-    own = [f"{x}/{file}" for x in [*names, "fusion"] for file in ("model.h5", "scores-dev.csv", "scores-eval.csv")]
+    own = [
+        f"{x}/{file}"
+        for x in [*names, "fusion"]
+        for file in ("model.h5", "scores-dev.csv", "scores-eval.csv")
+    ]
     for name in ["results.json", "report.html", *["protocol.csv"] * writes_protocol, *own]:
         if (folder / name).exists():
             check_writable(folder / name, overwrite or (folder / _MARK).exists())
@@ -108,8 +118,12 @@ def _summary(protocol: Protocol) -> str:
 def _train_and_score(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System, SystemRun]]:
     protocol, failures = corpus.protocol, corpus.failures
     rows = [protocol.rows("train")]
-    rows += [protocol.rows(group, role) for group in protocol.tested for role in ("enroll", "probe")]
-    fitted = fit_together(systems, [corpus.samples_of(x) for x in rows], rows[0]["identity"], start=1)
+    rows += [
+        protocol.rows(group, role) for group in protocol.tested for role in ("enroll", "probe")
+    ]
+    fitted = fit_together(
+        systems, [corpus.samples_of(x) for x in rows], rows[0]["identity"], start=1
+    )
     del corpus  # the features can go once the next step has used them
     for system, parts in fitted:
         trials = {}
@@ -117,7 +131,9 @@ def _train_and_score(corpus: Corpus, systems: list[System]) -> Iterator[tuple[Sy
             enrol, probe = 1 + 2 * number, 2 + 2 * number
             gallery = system._gallery().add(parts[enrol], rows[enrol]["identity"])
             scores = gallery.score(parts[probe])
-            trials[group] = _trial_table(protocol, gallery.identities, rows[enrol], rows[probe], scores)
+            trials[group] = _trial_table(
+                protocol, gallery.identities, rows[enrol], rows[probe], scores
+            )
         steps = system.named_steps.items()
         curves = {name: list(step.history_) for name, step in steps if hasattr(step, "history_")}
         yield system, SystemRun(trials, settings_of(system), curves, failures)
@@ -131,12 +147,18 @@ def _trial_table(
     metadata = [pl.col(x).alias(f"probe_{x}" if x in taken else x) for x in protocol.metadata]
     sides = probes.select(pl.col("path").alias("probe"), "identity", *metadata)
     names = pl.DataFrame({"model": models.tolist()})
-    table = sides.cast(pl.Categorical).join(names.cast(pl.Categorical), how="cross", maintain_order="left_right")
-    table = table.with_columns(target=pl.col("model") == pl.col("identity"), score=np.ravel(scores, "F"))
+    table = sides.cast(pl.Categorical).join(
+        names.cast(pl.Categorical), how="cross", maintain_order="left_right"
+    )
+    table = table.with_columns(
+        target=pl.col("model") == pl.col("identity"), score=np.ravel(scores, "F")
+    )
     front = ["model", "probe", "identity", "target", "score"]
     if "session" in protocol.metadata:
         sittings = enrolment.filter(pl.col("session") != "").select("identity", "session")
-        seen = pl.struct(pl.col("identity", "session").cast(pl.String)).is_in(sittings.to_struct().implode())
+        seen = pl.struct(pl.col("identity", "session").cast(pl.String)).is_in(
+            sittings.to_struct().implode()
+        )
         table = table.with_columns(same_session=pl.col("target") & seen)
         front.append("same_session")
     return table.select(*front, pl.exclude(front))

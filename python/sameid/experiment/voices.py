@@ -42,14 +42,23 @@ class _Voice:
         accent = np.exp(rng.normal(0, 0.035, _VOWELS.shape) + rng.normal(0, 0.03, 4))
         formants = _VOWELS * rng.uniform(0.92, 1.2) * accent
         bandwidths = np.array([70, 100, 150, 220]) * rng.uniform(0.7, 1.4, 4)
-        return cls(rng.uniform(90, 230), formants, bandwidths, rng.uniform(0.8, 0.95), rng.uniform(0.01, 0.05))
+        return cls(
+            rng.uniform(90, 230),
+            formants,
+            bandwidths,
+            rng.uniform(0.8, 0.95),
+            rng.uniform(0.01, 0.05),
+        )
 
     def syllable(self, rng: np.random.Generator, pitch: float) -> Array:
         size = int(RATE * rng.uniform(0.12, 0.26))
-        cycles = np.cumsum(np.linspace(*pitch * np.exp(rng.normal(0, 0.08, 2)), size)) / RATE
+        first, last = pitch * np.exp(rng.normal(0, 0.08, 2))
+        cycles = np.cumsum(np.linspace(first, last, size)) / RATE
         source = np.diff(np.floor(cycles), prepend=-1) + self.breath * rng.standard_normal(size)
         formants = rng.choice(self.formants) * np.exp(rng.normal(0, 0.035, 4))
-        sound = sosfilt(_resonators(formants, self.bandwidths), lfilter([1, -1], [1, -self.tilt], source))
+        sound = sosfilt(
+            _resonators(formants, self.bandwidths), lfilter([1, -1], [1, -self.tilt], source)
+        )
         return sound / sound.std() * np.hanning(size) ** 0.4 * rng.uniform(0.5, 1)
 
     def recording(self, rng: np.random.Generator, seconds: float) -> Array:
@@ -70,7 +79,9 @@ def _resonators(frequencies: Array, bandwidths: Array) -> Array:
     return np.column_stack([ones, 0 * ones, 0 * ones, ones, feedback, radii**2])
 
 
-def synthesize(folder: Path, people: int = 48, recordings: int = 10, seconds: float = 3, seed: int = 0) -> None:
+def synthesize(
+    folder: Path, people: int = 48, recordings: int = 10, seconds: float = 3, seed: int = 0
+) -> None:
     """Write ``folder/voice-NN/MM.wav``: the same files for the same seed."""
 
     def write_person(person: int) -> None:

@@ -58,7 +58,9 @@ def read_audio(recording: Recording, channel: int | None = None) -> tuple[Array,
         place = np.argmax(~(np.abs(samples) < 1e12).all(1))
         raise SameIdError(f"sample {place} is NaN, infinite or absurdly large")
     if channel is not None and channel >= samples.shape[1]:
-        raise SameIdError(f"there is no channel {channel}: it has {samples.shape[1]}, counted from 0")
+        raise SameIdError(
+            f"there is no channel {channel}: it has {samples.shape[1]}, counted from 0"
+        )
     if channel is None and samples.shape[1] > 1 and len(samples):
         return _mixed(samples, rate), rate
     return np.ascontiguousarray(samples[:, channel or 0]), rate
@@ -66,7 +68,9 @@ def read_audio(recording: Recording, channel: int | None = None) -> tuple[Array,
 
 def _checked_rate(rate: int) -> int:
     if not isinstance(rate, int | float | np.number) or rate != rate // 1 or int(rate) not in RATES:
-        raise SameIdError(f"the sample rate is {rate!r}; it must be from {RATES[0]} to {RATES[-1]} Hz")
+        raise SameIdError(
+            f"the sample rate is {rate!r}; it must be from {RATES[0]} to {RATES[-1]} Hz"
+        )
     return int(rate)
 
 
@@ -75,7 +79,9 @@ def _scaled(values: ArrayLike) -> Array:
     with np.errstate(over="ignore"):
         samples = as_numbers(given, "the samples").astype(np.float32, copy=False)
     if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < samples.shape[1] <= 64):
-        raise SameIdError(f"the samples must have the shape (n,) or (n, channels), not {samples.shape}")
+        raise SameIdError(
+            f"the samples must have the shape (n,) or (n, channels), not {samples.shape}"
+        )
     if given.dtype.kind in "iu":
         half = 2.0 ** (8 * given.itemsize - 1)
         samples = samples / half - (given.dtype.kind == "u")
@@ -87,7 +93,9 @@ def _scaled(values: ArrayLike) -> Array:
 @contextmanager
 def _opened(recording: object) -> Iterator[soundfile.SoundFile]:
     if not isinstance(recording, str | os.PathLike):
-        raise SameIdError(f"expected a path or Audio(samples, rate), not {type(recording).__name__}")
+        raise SameIdError(
+            f"expected a path or Audio(samples, rate), not {type(recording).__name__}"
+        )
     path = Path(recording)
     try:
         if not path.is_file():
@@ -95,15 +103,21 @@ def _opened(recording: object) -> Iterator[soundfile.SoundFile]:
         with path.open("rb") as raw:
             head = raw.read(4096)
         if head.startswith(b"NIST_1A") and b"shorten" in head[:1024]:
-            raise SameIdError("this is SPHERE with shorten compression; decode it with sph2pipe first")
+            raise SameIdError(
+                "this is SPHERE with shorten compression; decode it with sph2pipe first"
+            )
         if path.suffix.lower() == ".raw":
-            raise SameIdError("raw samples have no header; read them yourself and pass Audio(samples, rate)")
+            raise SameIdError(
+                "raw samples have no header; read them yourself and pass Audio(samples, rate)"
+            )
         with soundfile.SoundFile(_with_length(path, head)) as file:
             _checked_rate(file.samplerate)
             _check_header(file, head)
             yield file
     except soundfile.LibsndfileError as error:
-        raise SameIdError(f"it is damaged or not audio ({error.error_string.strip(' .')})") from None
+        raise SameIdError(
+            f"it is damaged or not audio ({error.error_string.strip(' .')})"
+        ) from None
     except OSError as error:
         raise SameIdError(str(error.strerror).lower()) from None
 
@@ -119,14 +133,25 @@ def _with_length(path: Path, head: bytes) -> Path | io.BytesIO:
 def _check_header(file: soundfile.SoundFile, head: bytes) -> None:
     # libsndfile reads what there is of a cut file, and notes the shortfall only in its log.
     log = file.extra_info
-    sizes = re.findall(r"(?m)^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)", log)
+    sizes = re.findall(
+        r"(?m)^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)", log
+    )
     cut = any(int(found) + 1 < int(declared) < _PLACEHOLDER_BYTES for declared, found in sizes)
     if file.format == "NIST" and (count := re.search(rb"sample_count -i (\d+)", head)):
         cut = file.frames < int(count[1])
-    if cut or re.search("ended unexpectedly|lacks an end-of-stream|Junk after the last page", log):
+    if cut or (file.format == "OGG" and _ends_within_a_page(Path(file.name))):
         raise SameIdError("the file is truncated: it ends before its header says")
-    if MOST_SAMPLES < file.frames * file.channels and file.frames < 2**62:
+    if file.frames * file.channels > MOST_SAMPLES and file.frames < 2**62:
         raise _too_long()
+
+
+def _ends_within_a_page(path: Path) -> bool:
+    """An Ogg page is 27 bytes of header, a table of segment lengths, and those segments."""
+    with path.open("rb") as raw:
+        raw.seek(max(0, path.stat().st_size - 2**16))
+        tail = raw.read()
+    page = tail[tail.rfind(b"OggS\0") :]
+    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
 def _too_long() -> SameIdError:
@@ -144,7 +169,9 @@ def _decoded(file: soundfile.SoundFile) -> Array:
             raise _too_long()
     samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
     if len(samples) + file.samplerate // 10 < file.frames < 2**62:
-        raise SameIdError(f"the file is truncated: {len(samples)} of {file.frames} samples are there")
+        raise SameIdError(
+            f"the file is truncated: {len(samples)} of {file.frames} samples are there"
+        )
     return samples
 
 
@@ -153,12 +180,14 @@ def _mixed(samples: Array, rate: int) -> Array:
     size = min(len(samples), rate // 2)
     starts = np.linspace(0, len(samples) - size, min(-(-len(samples) // size), 256)).astype(int)
     excerpts = np.stack([samples[start : start + size].T for start in starts], 1)
-    excerpts = np.diff(excerpts, prepend=excerpts[..., :1]).astype(np.float64)  # no offset or rumble
+    excerpts = np.diff(excerpts, prepend=excerpts[..., :1]).astype(
+        np.float64
+    )  # no offset or rumble
     energies = (excerpts**2).sum((1, 2))
     loudest = int(energies.argmax())
     signs = np.zeros(len(energies), np.float32)
     signs[loudest] = 1
-    for other in np.flatnonzero(energies > _QUIET_CHANNEL * energies[loudest]):
+    for other in np.flatnonzero(energies > _QUIET_CHANNEL * energies[loudest]).tolist():
         if other == loudest:
             continue
         scale = np.sqrt(energies[loudest] * energies[other])
@@ -169,8 +198,9 @@ def _mixed(samples: Array, rate: int) -> Array:
             by_delay = np.fft.irfft((spectra[0] * spectra[1].conj()).sum(0), size)
             if np.abs(np.roll(by_delay, delay)[: 2 * delay + 1]).max() < _SAME_SOUND * scale:
                 raise SameIdError(
-                    f"channels {min(loudest, other)} and {max(loudest, other)} carry different sound, as in "
-                    "a two-sided call; choose one with MFCC(channel=0) or --set mfcc.channel=0"
+                    f"channels {min(loudest, other)} and {max(loudest, other)} carry different"
+                    " sound, as in a two-sided call; choose one with MFCC(channel=0) or --set"
+                    " mfcc.channel=0"
                 )
     used = np.flatnonzero(signs)
     return sum(samples[:, i] * (signs[i] / len(used)) for i in used)  # type: ignore[return-value]

@@ -55,7 +55,9 @@ def modulated(energies: Array, frame_rate: float) -> Array:
 
     reach = max(1, round(_MODULATION_SECONDS * frame_rate / 2))
     window = np.hanning(2 * reach + 3)[1:-1, None]
-    wave = window * np.exp(2j * np.pi * _SYLLABLE_HERTZ / frame_rate * np.arange(len(window)))[:, None]
+    wave = (
+        window * np.exp(2j * np.pi * _SYLLABLE_HERTZ / frame_rate * np.arange(len(window)))[:, None]
+    )
     wave -= window * wave.sum() / window.sum()  # so that a steady level gives nothing
     envelopes = np.exp((energies[:, :-1] - energies.max()).astype(np.float64) / 2)
     envelopes = np.pad(envelopes, ((reach, reach), (0, 0)), "symmetric")

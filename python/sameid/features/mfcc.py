@@ -10,7 +10,14 @@ import soxr
 
 from sameid.core import native
 from sameid.core.arrays import Array
-from sameid.core.errors import SameIdError, UnusableSamples, check_choice, check_count, check_number, warn
+from sameid.core.errors import (
+    SameIdError,
+    UnusableSamples,
+    check_choice,
+    check_count,
+    check_number,
+    warn,
+)
 from sameid.core.parallel import thread_count
 from sameid.core.product import Projection
 from sameid.features.audio import RATES, Recording, rate_of, read_audio
@@ -80,7 +87,9 @@ class MFCC(FrontEnd):
         if self.rate is None:
             rates, failures = attempt_each(rate_of, as_items(X), "headers")
             if not rates:
-                raise UnusableSamples(failures, "found 0 recordings to fit on, and at least 1 is needed")
+                raise UnusableSamples(
+                    failures, "found 0 recordings to fit on, and at least 1 is needed"
+                )
             counts = Counter(map(self._own_rate, rates))
             self.rate_ = min(counts, key=lambda rate: (-counts[rate], rate))
         else:
@@ -102,11 +111,15 @@ class MFCC(FrontEnd):
             first = [i for i in range(len(items)) if i not in failures][narrow[0]]
             more = f" (and {len(narrow) - 1} more)" if len(narrow) > 1 else ""
             warn(
-                f"{name_of(items[first], first)}{more} was upsampled from {rates[narrow[0]]} Hz to the "
-                f"model's {fixed} Hz: the band above {rates[narrow[0]] // 2} Hz is missing, which costs accuracy"
+                f"{name_of(items[first], first)}{more} was upsampled from {rates[narrow[0]]} Hz to"
+                f" the model's {fixed} Hz: the band above {rates[narrow[0]] // 2} Hz is missing,"
+                " which costs accuracy"
             )
         if not fixed and len(used := set(map(self._own_rate, rates))) > 1:
-            warn(f"features at different rates ({sorted(used)} Hz) do not compare; fit first, or set rate")
+            warn(
+                f"features at different rates ({sorted(used)} Hz) do not compare; fit first, or set"
+                " rate"
+            )
         return [frames for frames, _ in results], failures
 
     def _check_settings(self) -> None:
@@ -148,7 +161,9 @@ class MFCC(FrontEnd):
             raise SameIdError("no speech: the recording is silent")
         if self.denoise:
             signal = wiener_filter(signal, rate)
-        energies = analysis.log_energies(signal, self.preemphasis, _FLOOR * max(highest, -lowest) ** 2)
+        energies = analysis.log_energies(
+            signal, self.preemphasis, _FLOOR * max(highest, -lowest) ** 2
+        )
         static = analysis.to_cepstra(energies)
         frames = np.empty((len(static), static.shape[1] * (self.derivatives + 1)), np.float32)
         frames[:, : static.shape[1]] = static
@@ -156,16 +171,20 @@ class MFCC(FrontEnd):
         if self.detector is not None:
             frames = frames[DETECTORS[self.detector](energies, rate / analysis.step)]
             if not len(frames) or (highest - lowest < _FAINT and levels(energies) is None):
-                raise SameIdError("no speech: the recording holds only a steady sound or faint noise")
+                raise SameIdError(
+                    "no speech: the recording holds only a steady sound or faint noise"
+                )
         return self._normalised(frames), own_rate
 
     def _normalised(self, frames: Array) -> Array:
         if self.normalize == "gain":
             frames[:, self.n_cepstra] -= frames[:, self.n_cepstra].mean()
         elif self.normalize is not None:
-            frames -= (np.einsum("ij->j", frames, dtype=np.float64) / len(frames)).astype(np.float32)
+            frames -= (np.einsum("ij->j", frames, dtype=np.float64) / len(frames)).astype(
+                np.float32
+            )
         if self.normalize == "mean-variance":
-            frames /= np.sqrt(np.einsum("ij,ij->j", frames, frames) / len(frames)) + 1e-6
+            frames /= np.sqrt(np.einsum("ij,ij->j", frames, frames) / len(frames)) + 1e-8
         return frames
 
 
@@ -182,7 +201,9 @@ class _Analysis:
         """``(frames, filters + 1)``: in each band, then in the whole frame."""
         count = 1 + (len(signal) - len(self.window)) // self.step
         out = np.empty((count, len(self.filters) + 1), np.float32)
-        native.log_energies(signal, self.window, self.step, self.filters, preemphasis, floor, out, thread_count())
+        native.log_energies(
+            signal, self.window, self.step, self.filters, preemphasis, floor, out, thread_count()
+        )
         return out
 
 
@@ -191,7 +212,9 @@ def _analysis(rate: int, size: int, step: int, n_filters: int, n_cepstra: int) -
     fft_size = max(4, 1 << (size - 1).bit_length())
     edges = 700 * np.expm1(np.linspace(0, np.log1p(rate / 2 / 700), min(n_filters, fft_size) + 2))
     hertz = np.fft.rfftfreq(fft_size, 1 / rate)
-    filters = np.stack([np.interp(hertz, edges[i : i + 3], [0, 1, 0]) for i in range(len(edges) - 2)])
+    filters = np.stack(
+        [np.interp(hertz, edges[i : i + 3], [0, 1, 0]) for i in range(len(edges) - 2)]
+    )
     if not filters.any(1).all():
         raise SameIdError(
             f"{n_filters} filters are too narrow for a window of {size} samples at {rate} Hz; "
@@ -200,4 +223,6 @@ def _analysis(rate: int, size: int, step: int, n_filters: int, n_cepstra: int) -
     basis = np.zeros((n_filters + 1, n_cepstra + 1), np.float32)  # the orthonormal DCT-II
     angles = np.outer(np.arange(n_filters) + 0.5, np.arange(1, n_cepstra + 1)) * np.pi / n_filters
     basis[:-1, :-1], basis[-1, -1] = np.sqrt(2 / n_filters) * np.cos(angles), 1
-    return _Analysis(np.hamming(size).astype(np.float32), step, filters.astype(np.float32), Projection(basis))
+    return _Analysis(
+        np.hamming(size).astype(np.float32), step, filters.astype(np.float32), Projection(basis)
+    )

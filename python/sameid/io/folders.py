@@ -12,9 +12,33 @@ from sameid.io.protocol import COLUMNS, TESTED, Protocol
 from sameid.io.tables import LINE
 
 AUDIO_SUFFIXES = frozenset(
-    ".aif .aifc .aiff .au .caf .flac .mp3 .nist .oga .ogg .opus .rf64 .snd .sph .voc .w64 .wav .wave"
-    " .aac .amr .m4a .mp4 .webm .wma".split()  # libsndfile cannot read these, which must be said
-)
+    [
+        ".aif",
+        ".aifc",
+        ".aiff",
+        ".au",
+        ".caf",
+        ".flac",
+        ".mp3",
+        ".nist",
+        ".oga",
+        ".ogg",
+        ".opus",
+        ".rf64",
+        ".snd",
+        ".sph",
+        ".voc",
+        ".w64",
+        ".wav",
+        ".wave",
+        ".aac",
+        ".amr",
+        ".m4a",
+        ".mp4",
+        ".webm",
+        ".wma",
+    ]
+)  # libsndfile cannot read these, which must be said
 _MOST_ENROLLED = 3
 _LEAST_TESTED = 2  # people in dev, in eval and in train
 
@@ -27,23 +51,36 @@ def list_people(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> dic
     seen = set()
     for place, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(place)
-        folders[:] = sorted(x for x in folders if x[0] != "." and x != "__MACOSX" and real not in seen)
+        folders[:] = sorted(
+            x for x in folders if x[0] != "." and x != "__MACOSX" and real not in seen
+        )
         seen.add(real)
         within = Path(place).relative_to(folder)
-        files = [(within / x).as_posix() for x in sorted(names) if x[0] != "." and Path(x).suffix.lower() in suffixes]
+        files = [
+            (within / x).as_posix()
+            for x in sorted(names)
+            if x[0] != "." and Path(x).suffix.lower() in suffixes
+        ]
         if files and not within.parts:
-            warn(f"{len(files)} files directly in {folder} belong to nobody's subfolder, and are left out")
+            warn(
+                f"{len(files)} files directly in {folder} belong to nobody's subfolder, and are"
+                " left out"
+            )
         elif files:
             people.setdefault(within.parts[0], []).extend(files)
     if not people:
-        raise SameIdError(f"{folder} has no subfolder with recordings; it needs one for each person")
+        raise SameIdError(
+            f"{folder} has no subfolder with recordings; it needs one for each person"
+        )
     return people
 
 
 def training_folder(folder: Path) -> Protocol:
     """Everything in the folder, as the train group."""
     people = list_people(folder)
-    return _protocol(folder, [(x, name, "train", "") for name, files in people.items() for x in files])
+    return _protocol(
+        folder, [(x, name, "train", "") for name, files in people.items() for x in files]
+    )
 
 
 def split_folder(folder: Path, train: bool = True) -> Protocol:
@@ -55,7 +92,9 @@ def split_folder(folder: Path, train: bool = True) -> Protocol:
     people = list_people(folder)
     testable = [name for name, files in people.items() if len(files) > 1]
     if len(testable) < 2:
-        raise SameIdError(f"{folder} needs at least 2 people with 2 files each; it has {len(testable)}")
+        raise SameIdError(
+            f"{folder} needs at least 2 people with 2 files each; it has {len(testable)}"
+        )
     size = min(len(testable) // 2, max(_LEAST_TESTED, len(people) // 4) if train else len(people))
     by_person = size >= _LEAST_TESTED and (not train or len(people) - 2 * size >= _LEAST_TESTED)
     rows: list[Row] = []
@@ -65,7 +104,9 @@ def split_folder(folder: Path, train: bool = True) -> Protocol:
         for name, files in people.items():
             enrolled = _enrolled(files, min(_MOST_ENROLLED, max(1, len(files) // 3)))
             if name in groups:
-                rows += [(x, name, groups[name], "enroll" if x in enrolled else "probe") for x in files]
+                rows += [
+                    (x, name, groups[name], "enroll" if x in enrolled else "probe") for x in files
+                ]
             elif train:
                 rows += [(x, name, "train", "") for x in files]
         return _protocol(folder, rows)
@@ -74,7 +115,9 @@ def split_folder(folder: Path, train: bool = True) -> Protocol:
         enrolled = _enrolled(files, max(1, len(files) // 2 if len(files) > 3 else 1))
         rows += [(x, name, "train", "") for x in enrolled if train]
         others = [x for x in files if x not in enrolled]
-        probes += [(x, name, TESTED[turn % 2], "probe") for turn, x in enumerate(others, len(probes))]
+        probes += [
+            (x, name, TESTED[turn % 2], "probe") for turn, x in enumerate(others, len(probes))
+        ]
         rows += [(x, name, group, "enroll") for group in TESTED for x in enrolled]
     return _protocol(folder, rows + probes)
 

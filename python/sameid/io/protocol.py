@@ -65,9 +65,10 @@ class Protocol:
             first, second = shared.head(2).iter_rows(named=True)
             others = shared["identity"].n_unique() - 1
             raise SameIdError(
-                f"{self.source}: {first['identity']!r} is in {first['group']} (line {first[LINE]}) and in "
-                f"{second['group']} (line {second[LINE]}){f', and {others} more are in two groups' * bool(others)}. "
-                "Keep each person in one group, or pass --allow-overlap for closed-set figures"
+                f"{self.source}: {first['identity']!r} is in {first['group']} (line {first[LINE]})"
+                f" and in {second['group']} (line"
+                f" {second[LINE]}){f', and {others} more are in two groups' * bool(others)}. Keep"
+                " each person in one group, or pass --allow-overlap for closed-set figures"
             )
         probed = (pl.col("role") == "probe").any().over("path")
         self._refuse_repeats(pl.col("identity").n_unique().over("path") > 1, "has two identities")
@@ -76,18 +77,28 @@ class Protocol:
             probed & (pl.col("role").n_unique().over("path", "group") > 1), "both enrols and probes"
         )
         if not len(self.rows("train")):
-            raise SameIdError(f"{self.source} has no train group; add one, or pass --background DATA")
+            raise SameIdError(
+                f"{self.source} has no train group; add one, or pass --background DATA"
+            )
         if not self.tested:
-            raise SameIdError(f"{self.source} has no dev or eval group, so there is nothing to test")
+            raise SameIdError(
+                f"{self.source} has no dev or eval group, so there is nothing to test"
+            )
         for group in self.tested:
-            enrolled, probed_people = (set(self.rows(group, x)["identity"]) for x in ("enroll", "probe"))
+            enrolled, probed_people = (
+                set(self.rows(group, x)["identity"]) for x in ("enroll", "probe")
+            )
             for role, people in ("enroll", enrolled), ("probe", probed_people):
                 if not people:
-                    raise SameIdError(f"{self.source}: {group} has no usable row with the role {role}")
+                    raise SameIdError(
+                        f"{self.source}: {group} has no usable row with the role {role}"
+                    )
             if not enrolled & probed_people:
                 raise SameIdError(f"{self.source}: no probe of {group} is of an enrolled person")
             if len(enrolled | probed_people) < 2:
-                raise SameIdError(f"{self.source}: {group} has one person, so no trial is an impostor's")
+                raise SameIdError(
+                    f"{self.source}: {group} has one person, so no trial is an impostor's"
+                )
 
     def _in_two_groups(self) -> pl.DataFrame:
         firsts = self.table.unique(["identity", "group"], keep="first", maintain_order=True)
@@ -96,7 +107,9 @@ class Protocol:
     def _refuse_repeats(self, condition: pl.Expr, fault: str) -> None:
         if len(wrong := self.table.filter(condition)):
             lines = wrong.filter(path=wrong["path"][0])[LINE].head(2)
-            raise SameIdError(f"{self.source}, lines {lines[0]} and {lines[1]}: {wrong['path'][0]} {fault}")
+            raise SameIdError(
+                f"{self.source}, lines {lines[0]} and {lines[1]}: {wrong['path'][0]} {fault}"
+            )
 
 
 def read_protocol(path: PathLike, required: Iterable[str] = COLUMNS) -> Protocol:
@@ -118,7 +131,9 @@ def read_protocol(path: PathLike, required: Iterable[str] = COLUMNS) -> Protocol
     ):
         if len(wrong := table.filter(~sound)):
             found = repr(wrong[name][0]) if wrong[name][0] else "empty"
-            raise SameIdError(f"{path}, line {wrong[LINE][0]}: the {name} is {found}; it must be {wanted}")
+            raise SameIdError(
+                f"{path}, line {wrong[LINE][0]}: the {name} is {found}; it must be {wanted}"
+            )
     if not len(table):
         raise SameIdError(f"{path} has a header but no rows")
     return Protocol(table, Path(path).parent, str(path))

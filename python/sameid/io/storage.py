@@ -58,7 +58,9 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
         for name, array in arrays.items():
             if array.size:  # in chunks of whole rows, each with a checksum
                 rows = min(len(array), max(1, 2**20 // array[:1].nbytes))
-                file.create_dataset(name, data=array, chunks=(rows, *array.shape[1:]), fletcher32=True)
+                file.create_dataset(
+                    name, data=array, chunks=(rows, *array.shape[1:]), fletcher32=True
+                )
             else:
                 file.create_dataset(name, data=array)
 
@@ -73,14 +75,17 @@ def load(path: PathLike) -> Any:
                 raise SameIdError("it is HDF5, but not a file of sameid")
             if (version := int(file.attrs["version"])) > VERSION:
                 raise SameIdError(
-                    f"it has format version {version}, and this sameid reads up to {VERSION}; upgrade sameid"
+                    f"it has format version {version}, and this sameid reads up to {VERSION};"
+                    " upgrade sameid"
                 )
             manifest = json.loads(read_dataset(file, "manifest").tobytes())
             return _decode(manifest, lambda name: read_dataset(file, name))
     except SameIdError as error:
         raise SameIdError(f"cannot load {path}: {error}") from None
     except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise SameIdError(f"cannot load {path}: it is damaged, cut short or not a model ({error})") from None
+        raise SameIdError(
+            f"cannot load {path}: it is damaged, cut short or not a model ({error})"
+        ) from None
 
 
 def read_dataset(file: h5py.File, name: str, expansion: int = 1) -> Array:
@@ -122,8 +127,9 @@ class _Encoder:
         name = type(value).__name__
         if name not in CLASSES or type(value) is not class_named(name):
             raise SameIdError(
-                f"cannot save {type(value).__module__}.{name} (at {place.removeprefix('arrays') or '/'}): "
-                f"files hold only sameid's own classes, since nothing is pickled"
+                f"cannot save {type(value).__module__}.{name} (at"
+                f" {place.removeprefix('arrays') or '/'}): files hold only sameid's own classes,"
+                " since nothing is pickled"
             )
         self.biometric |= name in _BIOMETRIC
         settings, fitted = (
@@ -157,7 +163,9 @@ def _decode(value: Any, read: Callable[[str], Array]) -> Any:
             return dict(_decode(pairs, read))
         case {"class": name, "settings": settings, "fitted": fitted}:
             if name not in CLASSES:
-                raise SameIdError(f"it holds a {name!r}, which this sameid does not know; upgrade sameid")
+                raise SameIdError(
+                    f"it holds a {name!r}, which this sameid does not know; upgrade sameid"
+                )
             settings = {key: _decode(item, read) for key, item in settings.items()}
             thing = class_named(name)(*settings.pop("steps", ()), **settings)
             for key, item in fitted.items():

@@ -21,7 +21,9 @@ class Frames:
         if not hasattr(X, "shape") and not hasattr(X, "__getitem__") and isinstance(X, Iterable):
             X = list(X)
         if isinstance(X, str) or not hasattr(X, "__len__") or getattr(X, "ndim", 1) == 0:
-            raise SameIdError(f"frames must be a (frames, features) array or a list of them, not {X!r}")
+            raise SameIdError(
+                f"frames must be a (frames, features) array or a list of them, not {X!r}"
+            )
         if getattr(X, "dtype", object) != object or hasattr(X, "columns"):
             self.single = len(X.shape) != 3
         else:
@@ -67,7 +69,7 @@ class Frames:
         cuts = np.searchsorted(positions, self.starts)
         parts = [
             self[number][positions[cuts[number] : cuts[number + 1]] - self.starts[number]]
-            for number in np.flatnonzero(np.diff(cuts))
+            for number in np.flatnonzero(np.diff(cuts)).tolist()
         ]
         taken = np.concatenate(parts)
         if not np.isfinite(taken).all():

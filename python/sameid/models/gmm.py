@@ -18,7 +18,6 @@ from sameid.models.kmeans import KMeans, check_enough
 from sameid.models.statistics import Statistics
 from sameid.models.training import Sums, check_schedule, train
 
-_FRAMES_PER_COMPONENT = 200
 _MOST_COMPONENTS = 512
 _BATCH_RECORDINGS = 256
 # A mean this many squared deviations from the centre costs float32 about 0.003 nats a frame.
@@ -28,15 +27,20 @@ _FLOAT32_REACH = 5000
 class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A mixture trained by maximum likelihood; as a background model, it turns frames into ``Statistics``.
 
-    ``n_components`` defaults to that of ``init``, or else follows the amount of data: a power of
-    two, up to 512. ``init`` is a fitted GMM to start from; without it, ``kmeans_iter`` iterations
-    of k-means give the start. Training stops when the log-likelihood gains less than ``tol`` nats a
-    frame. No variance falls below ``variance_floor`` times its feature's overall variance.
-    ``max_frames`` trains on a random sample of that many frames.
+    ``n_components`` defaults to that of ``init``, or else follows the amount of data: the power of
+    two nearest to 0.4 times the root of the frame count, up to 512. ``init`` is a fitted GMM to
+    start from; without it, ``kmeans_iter`` iterations of k-means give the start. Training stops
+    when the log-likelihood gains less than ``tol`` nats a frame. No variance falls below
+    ``variance_floor`` times its feature's overall variance. ``max_frames`` trains on a random
+    sample of that many frames.
 
     Fitted: ``weights_`` ``(C,)``, ``means_`` and ``variances_`` ``(C, D)``, ``n_iter_``, and
     ``history_``, the mean log-likelihood before each update.
     """
+
+    weights_: Array
+    means_: Array
+    variances_: Array
 
     def __init__(
         self,
@@ -91,13 +95,19 @@ class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ign
         trainer = _Trainer(frames.coordinates(), self.variance_floor)
         if self.init is None:
             trainer.start_from(
-                KMeans(components, max_iter=self.kmeans_iter, random_state=self.random_state).fit(frames)
+                KMeans(components, max_iter=self.kmeans_iter, random_state=self.random_state).fit(
+                    frames
+                )
             )
         else:
             trainer.move_to(self.init.weights_, self.init.means_, self.init.variances_)
         with frames.watched():
             self.history_ = train(trainer, frames.shards(), "GMM", self.max_iter, self.tol)
-        self.weights_, self.means_, self.variances_ = trainer.weights, trainer.means, trainer.variances
+        self.weights_, self.means_, self.variances_ = (
+            trainer.weights,
+            trainer.means,
+            trainer.variances,
+        )
         self.n_iter_ = len(self.history_)
         if len(empty := np.flatnonzero(self.weights_ == 0)):
             warn(
@@ -113,7 +123,9 @@ class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ign
         out = np.empty(frames.count)
         with frames.watched():
             for shard in frames.shards():
-                native.log_likelihoods(shard.read(), model, out[shard.begin : shard.end], thread_count())
+                native.log_likelihoods(
+                    shard.read(), model, out[shard.begin : shard.end], thread_count()
+                )
         return out
 
     def score(self, X: Any, y: object = None) -> float:
@@ -159,14 +171,16 @@ class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ign
     def _size(self, frames: int) -> int:
         if self.init is not None:
             return len(self.init.means_)
-        supported = max(1, min(frames // _FRAMES_PER_COMPONENT, _MOST_COMPONENTS))
-        return self.n_components or 1 << (supported.bit_length() - 1)
+        supported = max(1, min(0.4 * frames**0.5, frames / 100, _MOST_COMPONENTS))
+        return self.n_components or 1 << round(np.log2(supported))
 
     @derived
     def _kernel_model(self) -> tuple[Array, Array, Array]:
         centre = self.weights_ @ self.means_
         spread = np.sqrt(self.weights_ @ (self.variances_ + (self.means_ - centre) ** 2))
-        return kernel_model(self.weights_, self.means_, self.variances_, coordinates(centre, spread))
+        return kernel_model(
+            self.weights_, self.means_, self.variances_, coordinates(centre, spread)
+        )
 
     @derived
     def _snapshot(self) -> "GMM":
@@ -177,7 +191,9 @@ class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ign
 
     def _same_as(self, other: "GMM") -> bool:
         names = "weights_", "means_", "variances_"
-        return other is self or all(np.array_equal(getattr(self, x), getattr(other, x)) for x in names)
+        return other is self or all(
+            np.array_equal(getattr(self, x), getattr(other, x)) for x in names
+        )
 
 
 def likelihood_table(weights: Array, means: Array, variances: Array, axes: Array) -> Array:
@@ -185,7 +201,9 @@ def likelihood_table(weights: Array, means: Array, variances: Array, axes: Array
     # l_c = (m/v)'x + ln w - sum(ln(2 pi v) + m^2/v) / 2 - (1/2v)'(x*x)
     scaled_means, precisions = (means - axes[0]) / axes[1], axes[1] ** 2 / variances
     log_weights = np.log(weights, out=np.full_like(weights, -1e30), where=weights > 0)
-    constants = log_weights - (np.log(2 * np.pi * variances) + scaled_means**2 * precisions).sum(-1) / 2
+    constants = (
+        log_weights - (np.log(2 * np.pi * variances) + scaled_means**2 * precisions).sum(-1) / 2
+    )
     return np.concatenate([scaled_means * precisions, constants[..., None], -precisions / 2], -1)
 
 
@@ -244,5 +262,7 @@ class _Trainer:
         weights, steps = sums.counts / sums.counts.sum(), sums.sums / counts
         means = np.where(visited, self.axes[0] + self.model[2] * self.axes[1] + steps, self.means)
         variances = np.where(visited, sums.squares / counts - steps**2, self.variances)
-        self.move_to(weights, means, np.where(visited, self._floored(weights, means, variances), variances))
+        self.move_to(
+            weights, means, np.where(visited, self._floored(weights, means, variances), variances)
+        )
         return sums.log_likelihood / sums.counts.sum()

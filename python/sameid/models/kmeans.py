@@ -135,7 +135,10 @@ class _Sums:
         self.sums += other.sums
         self.squares += other.squares
         farther = other.farthest > self.farthest
-        self.farthest[farther], self.outliers[farther] = other.farthest[farther], other.outliers[farther]
+        self.farthest[farther], self.outliers[farther] = (
+            other.farthest[farther],
+            other.outliers[farther],
+        )
         return self
 
 
@@ -154,7 +157,7 @@ class _Trainer:
 
     def accumulate(self, shard: Shard, labels: Array | None = None) -> _Sums:
         count, shape = len(self.centres), self.centres.shape
-        counts, sums, squares, farthest = map(np.zeros, (count, shape, shape, count))
+        (counts, farthest), (sums, squares) = np.zeros((2, count)), np.zeros((2, *shape))
         places = np.zeros(count, np.int64)
         recordings, out = shard.read(), (counts, sums, squares, farthest, places)
         native.assign_clusters(recordings, self.axes, self.table, out, labels, thread_count())
@@ -174,7 +177,9 @@ class _Trainer:
         if len(empty := np.flatnonzero(sums.counts == 0)):
             # A frame within rounding of its centre is the same frame.
             apart = sums.farthest > (1e-6 * np.linalg.norm(centres - self.axes[0], axis=1)) ** 2
-            donors = np.argsort(-sums.farthest * apart, kind="stable")[: min(len(empty), apart.sum())]
+            donors = np.argsort(-sums.farthest * apart, kind="stable")[
+                : min(len(empty), apart.sum())
+            ]
             if not len(donors):
                 raise _too_few_distinct(len(centres) - len(empty), len(centres))
             centres[empty[: len(donors)]] = sums.outliers[donors]

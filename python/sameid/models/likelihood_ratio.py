@@ -21,7 +21,8 @@ class LikelihoodRatio(Scorer):
     """Scores recordings of frames by the mean of ``ln p(frame | person) - ln p(frame | UBM)``.
 
     ``MAP`` is the fast approximation of this. ``ubm`` is a fitted GMM, used as it is, or one that
-    ``fit`` trains (by default ``GMM()``). Means are always adapted, with ``relevance`` as in ``MAP``.
+    ``fit`` trains (by default ``GMM()``). Means are always adapted, with ``relevance`` as in
+    ``MAP``.
     """
 
     def __init__(
@@ -63,9 +64,13 @@ class LikelihoodRatio(Scorer):
         columns = table.shape[1] if self.adapt_variances else width + 1
         changes = np.empty((len(records), components, columns), table.dtype)
         for change, record in zip(changes, records, strict=True):
-            counts, sums, squares = np.split(record.reshape(components, -1).astype(float), [1, width + 1], 1)
+            counts, sums, squares = np.split(
+                record.reshape(components, -1).astype(float), [1, width + 1], 1
+            )
             second = squares if self.adapt_variances else None
-            adapted = adapt_parameters(ubm, self.relevance, counts[:, 0], sums, second, self.adapt_weights)
+            adapted = adapt_parameters(
+                ubm, self.relevance, counts[:, 0], sums, second, self.adapt_weights
+            )
             change[:] = (likelihood_table(*adapted, axes) - background)[:, :columns]
         return Models(changes.reshape(len(records), -1))
 
@@ -81,7 +86,9 @@ class LikelihoodRatio(Scorer):
         parts = (rows for _, rows, _ in groups.batches(1))
         return Probes([np.concatenate([probes.vectors[row] for row in rows]) for rows in parts])
 
-    def _tile(self, changes: Array, recordings: Sequence[Array]) -> Array:  # type: ignore[override]
+    def _tile(self, changes: Array, recordings: Sequence[Array]) -> Array:
         scores = np.empty((len(changes), len(recordings)), np.float32)
-        native.log_ratios(tuple(recordings), self.ubm_._kernel_model(), changes, scores, thread_count())
+        native.log_ratios(
+            tuple(recordings), self.ubm_._kernel_model(), changes, scores, thread_count()
+        )
         return scores

@@ -75,8 +75,8 @@ class MAP(LinearScorer):
             raise SameIdError("there are no recordings to adapt to")
         if variances and statistics.squares is None:
             raise SameIdError("adapting variances needs GMM.transform(frames, squares=True)")
-        arrays = statistics.counts, statistics.sums, statistics.squares if variances else None
-        counts, sums, squares = (x if x is None else x.sum(0, dtype=np.float64) for x in arrays)
+        counts, sums = (x.sum(0, dtype=np.float64) for x in (statistics.counts, statistics.sums))
+        squares = np.sum(np.asarray(statistics.squares), 0, np.float64) if variances else None
         adapted = adapt_parameters(statistics.ubm, self.relevance, counts, sums, squares, weights)
         return GMM.from_parameters(*adapted)
 
@@ -103,7 +103,9 @@ def adapt_parameters(
         trust = counts / (counts + relevance)
         new_weights = trust * counts / counts.sum() + (1 - trust) * ubm.weights_
         new_weights /= new_weights.sum()
-    if squares is not None:  # (s + tau v) / (n + tau) - offset^2, which the prior's share bounds below
+    if (
+        squares is not None
+    ):  # (s + tau v) / (n + tau) - offset^2, which the prior's share bounds below
         prior = mean_offsets(counts, relevance * ubm.variances_, relevance)
         variances = prior + np.maximum(mean_offsets(counts, squares, relevance) - offsets**2, 0)
     return new_weights, ubm.means_ + offsets, variances

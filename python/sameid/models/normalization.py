@@ -21,7 +21,12 @@ class ScoreNorm(Estimator):
     """
 
     def __init__(
-        self, method: str | None = "zt", *, top: int | None = None, size: int = 500, min_people: int = 3
+        self,
+        method: str | None = "zt",
+        *,
+        top: int | None = None,
+        size: int = 500,
+        min_people: int = 3,
     ) -> None:
         self.method = method
         self.top = top
@@ -36,7 +41,9 @@ class ScoreNorm(Estimator):
         if self.method is None:
             return self
         if len(people) < self.min_people:
-            remark(f"scores are not normalised: {len(people)} training people are too few for a cohort")
+            remark(
+                f"scores are not normalised: {len(people)} training people are too few for a cohort"
+            )
             return self
         turns = np.empty(len(X))  # everyone's first sample, then everyone's second, ...
         turns[people.order] = np.arange(len(X)) - np.repeat(people.starts[:-1], people.sizes)

@@ -46,7 +46,7 @@ class System(Estimator):
         settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm}
         for name, part in (self.named_steps | {"norm": self.norm}).items() if deep else ():
             settings[name] = part
-            if hasattr(part, "get_params"):
+            if part is not None and hasattr(part, "get_params"):
                 settings |= {f"{name}__{key}": value for key, value in part.get_params().items()}
         return settings
 
@@ -105,9 +105,13 @@ class System(Estimator):
             raise SameIdError("a System's last step must be a scorer, such as MAP() or Cosine()")
         for step in self.steps[:-1]:
             if not hasattr(step, "transform") or isinstance(step, type):
-                raise SameIdError(f"every step before the scorer must be a transformer; {step!r} is not")
+                raise SameIdError(
+                    f"every step before the scorer must be a transformer; {step!r} is not"
+                )
         if not isinstance(self.norm, ScoreNorm | None):
-            raise SameIdError(f"norm must be a ScoreNorm, such as ScoreNorm('zt'), not {self.norm!r}")
+            raise SameIdError(
+                f"norm must be a ScoreNorm, such as ScoreNorm('zt'), not {self.norm!r}"
+            )
         for part in (*self.steps, self.norm):
             if isinstance(part, Estimator):
                 part._check_settings()
@@ -118,20 +122,25 @@ def _thawed(step: Any) -> Any:
 
 
 def fit_together(
-    systems: Sequence[System], parts: Sequence[Any], identities: Identities, start: int = 0
+    systems: Sequence[System], parts: list[Any], identities: Identities, start: int = 0
 ) -> Iterator[tuple[System, list[Any]]]:
     """Fit the systems on ``parts[0]``, and yield each with all the parts as its scorer sees them.
 
     Systems that begin with equal steps share them, so each is trained and applied once. The
-    first ``start`` steps are fitted already, and the parts have been through them.
+    first ``start`` steps are fitted already, and the parts have been through them. The list of
+    parts is emptied once no step needs it, to free their memory.
     """
     for system in systems:
         system._check_settings()
     people = Groups.of(identities, len(parts[0]))
     labels = people.labels
     # Steps see numbers where labels are of mixed types, which scikit-learn cannot sort.
-    codes = [labels[code] for code in people.codes] if len(set(map(type, labels))) == 1 else people.codes
-    yield from _fit_from(start, systems, list(parts), codes)
+    codes = (
+        [labels[code] for code in people.codes]
+        if len(set(map(type, labels))) == 1
+        else people.codes
+    )
+    yield from _fit_from(start, systems, parts, codes)
 
 
 def _fit_from(
@@ -154,10 +163,9 @@ def _fit_from(
                 options["squares"] = any(getattr(x, "update_variances", False) for x in followers)
             outputs = [step.transform(parts[0], **options), *map(step.transform, parts[1:])]
         if number == len(branches):
-            parts = []  # nothing else needs them
-        later = _fit_from(depth + 1, branch, outputs, identities)
-        del outputs
-        yield from later
+            parts.clear()
+        yield from _fit_from(depth + 1, branch, outputs, identities)
+        outputs.clear()
 
 
 def share_step(systems: Sequence[System], depth: int) -> list[tuple[Any, list[System]]]:

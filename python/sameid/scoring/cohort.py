@@ -38,7 +38,12 @@ class Cohort:
 
     @classmethod
     def of(
-        cls, scorer: Scorer, samples: Any, method: str, identities: Identities | None, top: int | None
+        cls,
+        scorer: Scorer,
+        samples: Any,
+        method: str,
+        identities: Identities | None,
+        top: int | None,
     ) -> "Cohort":
         """A cohort of samples in the scorer's own terms; see ``Gallery.normalize``."""
         check_method(method, top)
@@ -48,7 +53,9 @@ class Cohort:
         least = 3 if method == "zt" else 2  # ZT-norm leaves a member's own samples out
         if members < least:
             kind = "samples" if method == "z" or identities is None else "people"
-            raise SameIdError(f"{method}-norm needs a cohort of {least} {kind} or more, not {members}")
+            raise SameIdError(
+                f"{method}-norm needs a cohort of {least} {kind} or more, not {members}"
+            )
         if method == "as" and top is not None and top > members:
             raise SameIdError(f"top={top} is more than the cohort's {members} members; lower it")
         top = top or min(DEFAULT_TOP, max(2, members // 2)) if method == "as" else None

@@ -44,7 +44,9 @@ class Trials:
         for _, pairs, _ in by_probe.batches(1):
             column = columns[pairs[:1]]
             norm = None if self.probe_norm is None else self.probe_norm[:, column]
-            part = Trials(self.scorer, self.models.select(rows[pairs]), self.probes.select(column), norm)
+            part = Trials(
+                self.scorer, self.models.select(rows[pairs]), self.probes.select(column), norm
+            )
             scores[pairs] = part.matrix()[:, 0]
         return scores
 
@@ -93,5 +95,6 @@ class Trials:
             yield (*sides, *terms, fill if tile else None), 1 if tile else thread_count()
         except OverflowError:
             raise SameIdError(
-                "the scores are not finite: the samples hold NaN, or are far too large for the model"
+                "the scores are not finite: the samples hold NaN, or are far too large for the"
+                " model"
             ) from None

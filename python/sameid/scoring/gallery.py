@@ -89,7 +89,9 @@ class Gallery:
         count = sum(len(part) for part, _ in parts)
         columns = _as_positions(columns, "columns", count, "probes")
         if len(rows) != len(columns):
-            raise SameIdError(f"{len(rows)} rows came with {len(columns)} columns; give them in pairs")
+            raise SameIdError(
+                f"{len(rows)} rows came with {len(columns)} columns; give them in pairs"
+            )
         if len(parts) == 1:
             return parts[0][1].pairs(rows, columns)
         scores = np.empty(len(rows), np.float32)
@@ -147,10 +149,10 @@ class Gallery:
                 self._index.append(newer.identities[positions < 0])
         return self
 
-    def remove(self, identities: Hashable | Identities) -> Self:
+    def remove(self, identities: Any) -> Self:
         """Forget one person, or each of a list."""
         several = isinstance(identities, Iterable) and not isinstance(identities, str)
-        names = list(dict.fromkeys(identities if several else [identities]))  # type: ignore[arg-type]
+        names = list(dict.fromkeys(identities if several else [identities]))
         with self._lock:
             positions = self._positions(names)
             if (positions < 0).any():

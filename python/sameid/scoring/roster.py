@@ -25,7 +25,12 @@ class Room:
         """``old`` followed by ``more``, with room for ``expected`` rows and a quarter more."""
         used = 0 if old is None else len(old)
         buffer = self._buffers.get(name)
-        if buffer is None or old is None or old.base is not buffer or used + len(more) > len(buffer):
+        if (
+            buffer is None
+            or old is None
+            or old.base is not buffer
+            or used + len(more) > len(buffer)
+        ):
             size = max(expected, used + len(more))
             buffer = self._buffers[name] = np.empty((size + size // 4, *more.shape[1:]), more.dtype)
             if old is not None:
@@ -83,7 +88,10 @@ class Roster:
         """The records of the people at these positions, and how many each has."""
         first, counts = self.spans[self.picks[positions]].T
         ends = np.cumsum(counts)
-        return self.records[np.repeat(first - ends + counts, counts) + np.arange(counts.sum())], counts
+        return (
+            self.records[np.repeat(first - ends + counts, counts) + np.arange(counts.sum())],
+            counts,
+        )
 
     def with_norm(self, norm: Array) -> "Roster":
         """The same people with these terms, one row for each stored model."""
@@ -98,7 +106,7 @@ class Roster:
         roster = Roster(
             np.concatenate([self.identities, newer.identities[~known]]),
             self.room.extend("records", self.records, newer.records),
-            self.room.extend("spans", self.spans, newer.spans + [len(self.records), 0]),
+            self.room.extend("spans", self.spans, [*newer.spans, len(self.records), 0]),
             replace(models, picks=None if len(picks) == len(models.vectors) else picks),
         )
         return roster._using(self.room)._tidy()

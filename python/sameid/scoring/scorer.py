@@ -1,6 +1,6 @@
 """What a model supplies in order to be scored: two vector maps, and what it keeps of a person.
 
-    score(i, j) = <model i, probe j> * scale_j + offset_i + offset(kind of i, j)
+score(i, j) = <model i, probe j> * scale_j + offset_i + offset(kind of i, j)
 """
 
 from collections.abc import Callable
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Models:
     """Enrolled people, as the engine reads them. All arrays have one row for each stored model.
 
-    ``offsets`` ``(M, 2)`` holds a model's own offset and its place in ``kinds``; ``norm`` ``(M, 2)``
-    its gain and shift under a cohort; ``picks`` the rows in use, in order, if not all.
+    ``offsets`` ``(M, 2)`` holds a model's own offset and its place in ``kinds``; ``norm``
+    ``(M, 2)`` its gain and shift under a cohort; ``picks`` the rows in use, in order, if not all.
     """
 
     vectors: Array

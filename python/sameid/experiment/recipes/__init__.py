@@ -27,8 +27,12 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     tables = _tables(name, kind)
     norm = tables.pop("norm", None)
     try:
-        system = System(*(_step_class(step)() for step in tables), norm=None if norm is None else ScoreNorm())
-        for step, settings in zip([*system.named_steps, "norm"], [*tables.values(), norm or {}], strict=True):
+        system = System(
+            *(_step_class(step)() for step in tables), norm=None if norm is None else ScoreNorm()
+        )
+        for step, settings in zip(
+            [*system.named_steps, "norm"], [*tables.values(), norm or {}], strict=True
+        ):
             configure(system, {f"{step}.{key}": value for key, value in settings.items()})
         system._check_settings()
     except SameIdError as error:
@@ -44,7 +48,11 @@ def recipe_names(kind: str) -> list[str]:
 def settings_of(system: System) -> dict[str, Any]:
     """Every setting of every step, as ``step.setting``."""
     settings = system.get_params().items()
-    return {key.replace("__", "."): x for key, x in settings if "__" in key and not hasattr(x, "get_params")}
+    return {
+        key.replace("__", "."): x
+        for key, x in settings
+        if "__" in key and not hasattr(x, "get_params")
+    }
 
 
 def configure(system: System, settings: Mapping[str, Any]) -> None:
@@ -60,7 +68,9 @@ def configure(system: System, settings: Mapping[str, Any]) -> None:
 
 def _step_class(name: str) -> type:
     classes = {known.lower(): class_named(known) for known in CLASSES}
-    steps = {key: x for key, x in classes.items() if hasattr(x, "transform") or issubclass(x, Scorer)}
+    steps = {
+        key: x for key, x in classes.items() if hasattr(x, "transform") or issubclass(x, Scorer)
+    }
     if (bare := re.sub(r"\d+$", "", name)) not in steps or bare in ("system", "calibration"):
         raise SameIdError(f"there is no step [{name}]{near(name, steps)}")
     return steps[bare]
