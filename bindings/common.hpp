@@ -100,8 +100,10 @@ auto with_precision(py::handle array, Body body) {
 }
 
 void bind_base(py::module_& module);
+void bind_factors(py::module_& module);
 void bind_features(py::module_& module);
 void bind_gmm(py::module_& module);
+void bind_plda(py::module_& module);
 void bind_scoring(py::module_& module);
 
 }  // namespace sameid::bindings

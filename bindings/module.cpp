@@ -3,7 +3,9 @@
 PYBIND11_MODULE(SAMEID_MODULE, module) {
   using namespace sameid::bindings;
   bind_base(module);
+  bind_factors(module);
   bind_features(module);
   bind_gmm(module);
+  bind_plda(module);
   bind_scoring(module);
 }

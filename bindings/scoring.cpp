@@ -1,5 +1,6 @@
 #include "common.hpp"
 #include "scoring/consumers.hpp"
+#include "scoring/length.hpp"
 
 namespace sameid::bindings {
 namespace {
@@ -32,6 +33,15 @@ Source source_of(const py::tuple& trials) {
 }  // namespace
 
 void bind_scoring(py::module_& module) {
+  module.def("normalise_lengths", [](py::array vectors, double length, py::array out, int threads) {
+    return with_precision(vectors, [&]<class T>(T) {
+      const auto rows = matrix_of<const T>(vectors);
+      const auto scaled = matrix_of<T>(out, rows.rows, rows.columns);
+      require(rows.columns > 0, "vectors that are not empty");
+      return released(threads, [&](Workers& workers) { return normalise_lengths(workers, rows, length, scaled); });
+    });
+  });
+
   module.def("store_scores", [](py::tuple trials, py::array out, int threads) {
     Source source = source_of(trials);
     const auto scores = matrix_of<float>(out, source.size().models, source.size().probes);

@@ -67,3 +67,9 @@ def voices(tmp_path_factory):
     folder = tmp_path_factory.mktemp("voices")
     synthesize(folder, people=12, recordings=6, seconds=1.5)
     return folder
+
+
+@pytest.fixture(scope="session")
+def bob_inputs(data):
+    with np.load(data / "formats" / "bob" / "bio_gmm_2x" / "inputs.npz") as arrays:
+        return dict(arrays)

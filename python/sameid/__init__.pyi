@@ -11,13 +11,23 @@ from .features.audio import Audio as Audio
 from .features.mfcc import MFCC as MFCC
 from .io.storage import load as load
 from .io.storage import save as save
+from .models.cosine import Cosine as Cosine
 from .models.gmm import GMM as GMM
+from .models.isv import ISV as ISV
+from .models.ivector import IVector as IVector
+from .models.jfa import JFA as JFA
 from .models.kmeans import KMeans as KMeans
 from .models.likelihood_ratio import LikelihoodRatio as LikelihoodRatio
 from .models.map import MAP as MAP
 from .models.normalization import ScoreNorm as ScoreNorm
 from .models.statistics import Statistics as Statistics
 from .models.system import System as System
+from .models.transforms import Affine as Affine
+from .models.transforms import Centering as Centering
+from .models.transforms import LDA as LDA
+from .models.transforms import LengthNorm as LengthNorm
+from .models.transforms import WCCN as WCCN
+from .models.transforms import Whitening as Whitening
 from .scoring.calibration import Calibration as Calibration
 from .scoring.gallery import Gallery as Gallery
 

@@ -82,13 +82,9 @@ def test_bobs_adaptation(bob, bob_gmm):
     assert_allclose(found.means_, bob("learn_em_2x/new_adapted_mean").T, atol=1e-4)
 
 
-def test_bobs_complete_system(data, bob_gmm):
-    ubm, inputs = (
-        bob_gmm("bio_gmm_2x/gmm_projector"),
-        np.load(data / "formats/bob/bio_gmm_2x/inputs.npz"),
-    )
-    with inputs:
-        enrol, probe = inputs["enroll_gmm"], inputs["probe"]
+def test_bobs_complete_system(bob_gmm, bob_inputs):
+    ubm = bob_gmm("bio_gmm_2x/gmm_projector")
+    enrol, probe = bob_inputs["enroll_gmm"], bob_inputs["probe"]
     linear = MAP().fit(ubm.transform(enrol)).enroll(ubm.transform(enrol), [0] * 5)
     assert linear.score(ubm.transform(probe))[0, 0] == pytest.approx(-0.01676570, abs=1e-6)
     exact = LikelihoodRatio(ubm).fit(enrol).enroll(enrol, [0] * 5)

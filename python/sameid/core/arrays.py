@@ -133,7 +133,7 @@ class Groups:
 
 
 def run_sums(values: Array, starts: Array) -> Array:
-    """The float64 sums of ``values[starts[i]:starts[i + 1]]``; the rows themselves if all are alone."""
+    """The float64 sum of each ``values[starts[i]:starts[i + 1]]``; lone rows stay as they are."""
     if len(starts) - 1 == len(values):
         return values
     from scipy.sparse import csr_array

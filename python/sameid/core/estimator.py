@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn import exceptions
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from sameid.core.errors import SameIdError, check_count
 
@@ -51,12 +51,28 @@ class Estimator(BaseEstimator):
     def _check_settings(self) -> None:
         """Refuse settings that make no sense. A ``System`` asks all its steps before long work."""
 
+    def _check_init(self, setting: str, size_of: Callable[[Any], int]) -> None:
+        """Refuse an ``init`` that is not a fitted model of this class, of the size that is set."""
+        if self.init is None:
+            return
+        if not isinstance(self.init, type(self)) or not is_fitted(self.init):
+            raise SameIdError(f"init must be a fitted {type(self).__name__}, as from_parameters gives")
+        if (size := getattr(self, setting)) not in (None, size_of(self.init)):
+            raise SameIdError(f"{setting} is {size}, but init has {size_of(self.init)}")
+
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(name.endswith("_") for name in vars(self))
+
+
+class Transformer(TransformerMixin, Estimator):
+    """A model with ``transform``, which can be a step of a ``System`` or of a ``Pipeline``."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__(auto_wrap_output_keys=None)  # outputs need not be tables
 
 
 def is_fitted(thing: object) -> bool:

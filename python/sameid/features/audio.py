@@ -48,7 +48,7 @@ def rate_of(recording: Recording) -> int:
 
 
 def read_audio(recording: Recording, channel: int | None = None) -> tuple[Array, int]:
-    """Float32 samples ``(n,)``, with full scale at 1, and their rate. Errors do not name the file."""
+    """Float32 samples ``(n,)``, with full scale at 1, and their rate. Errors name no file."""
     if isinstance(recording, Audio):
         samples, rate = _scaled(recording.samples), rate_of(recording)
     else:
@@ -123,7 +123,7 @@ def _opened(recording: object) -> Iterator[soundfile.SoundFile]:
 
 
 def _with_length(path: Path, head: bytes) -> Path | io.BytesIO:
-    """A streamed WAV may declare 0 bytes of samples; libsndfile reads on only if it says 'unknown'."""
+    """A streamed WAV may declare 0 bytes of samples; libsndfile needs it to say 'unknown'."""
     place = head.find(b"data\0\0\0\0") if head.startswith(b"RIFF") else -1
     if place < 0 or place != head.find(b"data"):
         return path

@@ -7,12 +7,12 @@ from typing import Any
 from sklearn.base import TransformerMixin
 
 from sameid.core.errors import SameIdError, UnusableSamples
-from sameid.core.estimator import Estimator
+from sameid.core.estimator import Transformer
 from sameid.core.parallel import parallel_map
 from sameid.core.reporting import stage
 
 
-class FrontEnd(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class FrontEnd(Transformer):
     """Base of the steps that read the user's files. They work unfitted."""
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -26,7 +26,7 @@ class FrontEnd(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type
         return features
 
     def extract(self, X: Any) -> tuple[list[Any], dict[int, str]]:
-        """Like ``transform``, but going on: the features of the usable items, and by position why the others failed."""
+        """The features of the usable items, and by position why each of the others failed."""
         raise NotImplementedError
 
     def check(self, X: Any) -> dict[int, str]:
@@ -42,7 +42,7 @@ def as_items(X: Any) -> list[Any]:
 def attempt_each(
     function: Callable[[Any], Any], items: list[Any], name: str
 ) -> tuple[list[Any], dict[int, str]]:
-    """The results of the items that ``function`` accepts, and by position its reasons for the rest."""
+    """The results for the items that ``function`` accepts, and by position why not the rest."""
 
     def attempt(item: Any) -> Any:
         try:

@@ -30,7 +30,7 @@ _FAINT = 0.01  # from the lowest sample to the highest
 
 
 class MFCC(FrontEnd):
-    """Recordings (paths, or ``Audio``) to float32 ``(frames, D)``: cepstra, log energy and derivatives.
+    """Paths or ``Audio`` to float32 ``(frames, D)``: cepstra, log energy and their derivatives.
 
     D is ``(n_cepstra + 1) * (derivatives + 1)``, 60 by default.
 

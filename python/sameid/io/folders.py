@@ -46,7 +46,7 @@ Row = tuple[str, str, str, str]
 
 
 def list_people(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> dict[str, list[str]]:
-    """Each person's files at any depth, relative to the folder and sorted. Hidden ones are passed over."""
+    """Each person's files at any depth, sorted, relative to the folder, hidden ones apart."""
     people: dict[str, list[str]] = {}
     seen = set()
     for place, folders, names in os.walk(folder, followlinks=True):

@@ -20,7 +20,7 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class Protocol:
-    """A ``table`` of text with ``COLUMNS``, metadata and ``LINE``; paths are relative to ``root``."""
+    """A ``table`` of text with ``COLUMNS``, metadata and ``LINE``; paths start at ``root``."""
 
     table: pl.DataFrame
     root: Path

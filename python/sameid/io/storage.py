@@ -21,7 +21,8 @@ from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = "Calibration GMM Gallery KMeans LikelihoodRatio MAP MFCC ScoreNorm Statistics System"
+_PUBLIC = """Affine Calibration Centering Cosine GMM Gallery ISV IVector JFA KMeans LDA LengthNorm
+    LikelihoodRatio MAP MFCC ScoreNorm Statistics System WCCN Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
     "Models": "sameid.scoring.scorer",

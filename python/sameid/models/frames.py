@@ -24,7 +24,7 @@ class Frames:
             raise SameIdError(
                 f"frames must be a (frames, features) array or a list of them, not {X!r}"
             )
-        if getattr(X, "dtype", object) != object or hasattr(X, "columns"):
+        if getattr(X, "dtype", "O") != "O" or hasattr(X, "columns"):
             self.single = len(X.shape) != 3
         else:
             self.single = len(X) > 0 and np.ndim(X[0]) == 1

@@ -10,7 +10,7 @@ from sklearn.base import TransformerMixin
 from sameid.core import native
 from sameid.core.arrays import Array, as_matrix, as_numbers, blocks, check_finite
 from sameid.core.errors import SameIdError, check_count, check_number, warn
-from sameid.core.estimator import Estimator, derived, generator, is_fitted
+from sameid.core.estimator import Transformer, derived, generator, is_fitted
 from sameid.core.parallel import thread_count
 from sameid.core.reporting import stage
 from sameid.models.frames import Frames, Shard, coordinates
@@ -24,8 +24,8 @@ _BATCH_RECORDINGS = 256
 _FLOAT32_REACH = 5000
 
 
-class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """A mixture trained by maximum likelihood; as a background model, it turns frames into ``Statistics``.
+class GMM(Transformer):
+    """A mixture trained by maximum likelihood, which turns frames into ``Statistics``.
 
     ``n_components`` defaults to that of ``init``, or else follows the amount of data: the power of
     two nearest to 0.4 times the root of the frame count, up to 512. ``init`` is a fitted GMM to
@@ -159,14 +159,7 @@ class GMM(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ign
         check_count("max_frames", self.max_frames, optional=True)
         check_number("variance_floor", self.variance_floor, positive=True, most=1)
         check_schedule(self.max_iter, self.tol)
-        if self.init is None:
-            return
-        if not isinstance(self.init, GMM) or not is_fitted(self.init):
-            raise SameIdError("init must be a fitted GMM, such as one from GMM.from_parameters")
-        if self.n_components not in (None, len(self.init.means_)):
-            raise SameIdError(
-                f"n_components is {self.n_components}, but init has {len(self.init.means_)}"
-            )
+        self._check_init("n_components", lambda init: len(init.means_))
 
     def _size(self, frames: int) -> int:
         if self.init is not None:

@@ -1,6 +1,6 @@
 """MAP adaptation and linear scoring (thesis Algorithm 2, 3.21)."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class LinearScorer(Scorer):
     ubm_: GMM
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
-        """Each person's ``(C * D)`` offset, from ``(records, C)`` counts and ``(records, C * D)`` sums."""
+        """``(people, C * D)``, from counts ``(records, C)`` and sums ``(records, C * D)``."""
         raise NotImplementedError
 
     def _compensated(self, statistics: Statistics) -> Array:
@@ -50,7 +50,7 @@ class LinearScorer(Scorer):
 
 
 class MAP(LinearScorer):
-    """A person is the UBM with its means adapted; a score is the linearised log-likelihood ratio per frame.
+    """The UBM with its means adapted, scored by the linearised log-likelihood ratio per frame.
 
     ``relevance`` is the number of frames at which a component's own data weighs as much as the UBM.
     """
@@ -76,7 +76,7 @@ class MAP(LinearScorer):
         if variances and statistics.squares is None:
             raise SameIdError("adapting variances needs GMM.transform(frames, squares=True)")
         counts, sums = (x.sum(0, dtype=np.float64) for x in (statistics.counts, statistics.sums))
-        squares = np.sum(np.asarray(statistics.squares), 0, np.float64) if variances else None
+        squares: Any = np.sum(np.asarray(statistics.squares), 0, float) if variances else None
         adapted = adapt_parameters(statistics.ubm, self.relevance, counts, sums, squares, weights)
         return GMM.from_parameters(*adapted)
 

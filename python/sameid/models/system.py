@@ -42,7 +42,7 @@ class System(Estimator):
         return named
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """``steps`` and ``norm``; if ``deep``, also each step, and its settings as ``step__setting``."""
+        """``steps`` and ``norm``; if ``deep``, also each step and each ``step__setting``."""
         settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm}
         for name, part in (self.named_steps | {"norm": self.norm}).items() if deep else ():
             settings[name] = part

@@ -59,7 +59,7 @@ def train(
     tol: float,
     executor: Executor = sum_here,
 ) -> list[float]:
-    """Iterate until the objective moves by less than ``tol``; return its value at each iteration."""
+    """Iterate until the objective moves by less than ``tol``, and return its history."""
     history: list[float] = []
     with single_blas_thread(), stage(name, max_iter) as advance:
         while len(history) < max_iter:

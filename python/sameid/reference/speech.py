@@ -9,7 +9,7 @@ from sameid.core.arrays import Array
 def mfcc(
     signal: Array, rate: int, n_cepstra: int = 19, n_filters: int = 24, window: float = 0.02
 ) -> Array:
-    """Cepstra, log energy and two orders of derivatives every 10 ms: ``(frames, 3 (n_cepstra + 1))``."""
+    """Cepstra, log energy and two orders of derivatives, a row every 10 ms."""
     size, step = round(window * rate), round(rate / 100)
     fft_size = 2 ** int(np.ceil(np.log2(size)))
     mels = np.linspace(0, 2595 * np.log10(1 + rate / 2 / 700), n_filters + 2)

@@ -11,7 +11,7 @@ from sameid.core import native
 from sameid.core.arrays import Array, Groups, take
 from sameid.core.errors import SameIdError
 from sameid.core.parallel import thread_count
-from sameid.scoring.scorer import Models, Probes, Scorer
+from sameid.scoring.scorer import Models, Probes, Scorer, check_width
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Trials:
     models: Models
     probes: Probes
     probe_norm: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.scorer._tile is None:
+            check_width(self.probes.vectors, self.models.vectors)
 
     def matrix(self) -> Array:
         """All scores, ``(M, P)``."""

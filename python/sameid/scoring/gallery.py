@@ -14,7 +14,7 @@ from sameid.core.errors import SameIdError, check_count, near
 from sameid.scoring.cohort import Cohort
 from sameid.scoring.engine import Trials
 from sameid.scoring.roster import Roster, object_array
-from sameid.scoring.scorer import Scorer
+from sameid.scoring.scorer import Scorer, check_width
 
 
 class Transformer(Protocol):
@@ -139,6 +139,8 @@ class Gallery:
             raise SameIdError("there are no samples to enrol")
         with self._lock:
             old, positions = self._roster, self._positions(people.labels)
+            if old is not None:
+                check_width(records, old.records)
             if old is not None and (known := positions >= 0).any():
                 earlier, counts = old.records_of(positions[known])
                 owners = np.concatenate([np.repeat(np.flatnonzero(known), counts), people.codes])

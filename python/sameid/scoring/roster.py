@@ -46,7 +46,7 @@ def object_array(labels: Sequence[Hashable]) -> Array:
 
 @dataclass(frozen=True)
 class Roster:
-    """``identities`` in order, and for each stored model the ``spans`` (first, count) of its ``records``."""
+    """``identities`` in order; ``spans`` has each stored model's first record and their count."""
 
     identities: Array
     records: Array
@@ -106,7 +106,7 @@ class Roster:
         roster = Roster(
             np.concatenate([self.identities, newer.identities[~known]]),
             self.room.extend("records", self.records, newer.records),
-            self.room.extend("spans", self.spans, [*newer.spans, len(self.records), 0]),
+            self.room.extend("spans", self.spans, newer.spans + np.array([len(self.records), 0])),
             replace(models, picks=None if len(picks) == len(models.vectors) else picks),
         )
         return roster._using(self.room)._tidy()

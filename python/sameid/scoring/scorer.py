@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from sameid.core.arrays import Array, Groups, Identities, take
+from sameid.core.errors import SameIdError
 from sameid.core.estimator import Estimator
 
 if TYPE_CHECKING:
@@ -65,6 +66,14 @@ class Probes:
         """Some of the probes."""
         scales, sizes = (None if x is None else x[columns] for x in (self.scales, self.sizes))
         return replace(self, vectors=take(self.vectors, columns), scales=scales, sizes=sizes)
+
+
+def check_width(given: Array, enrolled: Array) -> None:
+    """Refuse vectors of another size than a gallery's; a scorer that learns nothing cannot tell."""
+    if given.shape[1] != enrolled.shape[1]:
+        raise SameIdError(
+            f"vectors of {given.shape[1]} dimensions do not compare with the gallery's {enrolled.shape[1]}"
+        )
 
 
 class Scorer(Estimator):

@@ -22,7 +22,7 @@ Tables = dict[str, dict[str, Any]]
 
 
 def recipe(name: PathLike, kind: str = "speech") -> System:
-    """An unfitted ``System``: a shipped recipe for this kind of data, ``"default"``, or a TOML file."""
+    """An unfitted ``System`` for this kind of data, from a recipe's name or a TOML file."""
     check_choice("kind", kind, DEFAULTS)
     tables = _tables(name, kind)
     norm = tables.pop("norm", None)

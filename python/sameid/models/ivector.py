@@ -1,0 +1,125 @@
+"""Total variability (thesis 3.48-3.53, Algorithm 6)."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sameid.core.arrays import Array
+from sameid.core.errors import SameIdError, check_choice, check_number
+from sameid.core.estimator import Transformer, derived, generator
+from sameid.models.gmm import GMM
+from sameid.models.statistics import Statistics, as_statistics
+from sameid.models.subspace import (
+    FactorSums, Items, Subspace, SubspaceTrainer, as_loading, check_rank, choose_rank, random_loading,
+)
+from sameid.models.training import check_schedule, train
+
+
+class IVector(Transformer):
+    """``Statistics`` to float32 ``(N, rank)`` i-vectors.
+
+    ``rank`` defaults to a size that follows the number of recordings, up to 400. ``init`` is a
+    fitted ``IVector`` to start from. ``update_variances`` re-estimates the residual variances
+    where the statistics hold squares: in a ``System``, or from ``GMM.transform(X, squares=True)``;
+    none falls below ``variance_floor`` times the UBM's. ``tol`` is in nats a recording.
+
+    Fitted: ``ubm_``, ``loading_`` ``(C, D, rank)`` and ``variances_`` ``(C, D)`` in the features'
+    units, and ``history_``, the objective per recording before each update.
+    """
+
+    def __init__(
+        self,
+        rank: int | None = None,
+        *,
+        init: "IVector | None" = None,
+        max_iter: int = 10,
+        tol: float = 1e-3,
+        min_divergence: bool = True,
+        update_variances: bool = True,
+        variance_floor: float = 0.01,
+        random_state: int | None = 0,
+    ) -> None:
+        self.rank = rank
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_divergence = min_divergence
+        self.update_variances = update_variances
+        self.variance_floor = variance_floor
+        self.random_state = random_state
+
+    @classmethod
+    def from_parameters(cls, ubm: GMM, loading: ArrayLike, variances: ArrayLike | None = None) -> "IVector":
+        """A fitted extractor from a ``(C, D, R)`` loading in the features' units.
+
+        The residual ``variances`` ``(C, D)`` are the UBM's unless given.
+        """
+        checked = as_loading(loading, ubm, "loading")
+        residual = ubm if variances is None else GMM.from_parameters(ubm.weights_, ubm.means_, variances)
+        extractor = cls(checked.shape[2])
+        extractor.ubm_, extractor.loading_, extractor.variances_ = ubm._snapshot(), checked, residual.variances_
+        return extractor
+
+    def fit(self, X: Statistics, y: object = None) -> Self:
+        """Train on the statistics of recordings; no labels are needed."""
+        self._check_settings()
+        statistics = as_statistics(X, None if self.init is None else self.init.ubm_)
+        ubm, count = statistics.ubm, len(statistics)
+        if count < 2:
+            raise SameIdError(f"total variability needs at least 2 recordings, not {count}")
+        if self.init is None:
+            limits = (count, f"{count} recordings"), (ubm.means_.size, "a UBM of this size")
+            rank = choose_rank("rank", self.rank, min(400, count / 4, 4 * count**0.5), limits)
+            start = random_loading(ubm, rank, generator(self.random_state)), ubm.variances_
+        else:
+            start = self.init.loading_, self.init.variances_
+        trainer = _Trainer(*start, self.min_divergence)
+        if self.update_variances and statistics.squares is not None:
+            trainer.counts = statistics.counts.sum(0, dtype=np.float64)[:, None]
+            trainer.squares = statistics.squares.sum(0, dtype=np.float64)
+            trainer.floor = self.variance_floor * ubm.variances_
+        shards = Items(statistics.counts, statistics.supervectors).shards()
+        self.history_ = train(trainer, shards, "total variability", self.max_iter, self.tol)
+        self.ubm_, self.loading_, self.variances_ = ubm, trainer.loading, trainer.variances
+        self.n_iter_ = len(self.history_)
+        return self
+
+    def transform(self, X: Statistics) -> Array:
+        """The posterior mean of each recording's factor. A batch is far faster than a loop."""
+        subspace, statistics = self._subspace(), as_statistics(X, self.ubm_)
+        return subspace.infer(Items(statistics.counts, statistics.supervectors))
+
+    def _check_settings(self) -> None:
+        check_rank("rank", self.rank)
+        check_schedule(self.max_iter, self.tol)
+        check_number("variance_floor", self.variance_floor, positive=True, most=1)
+        for name in "min_divergence", "update_variances":
+            check_choice(name, getattr(self, name), [False, True])
+        self._check_init("rank", lambda init: init.loading_.shape[2])
+
+    @derived
+    def _subspace(self) -> Subspace:
+        return Subspace(self.loading_, self.variances_)
+
+
+class _Trainer(SubspaceTrainer):
+    """With ``squares``, the totals over the training set, it re-estimates the variances."""
+
+    squares: Array | None = None
+    counts: Array
+    floor: Array
+
+    def update(self, sums: FactorSums) -> float:
+        if self.squares is not None:  # the part of the objective that the variances alone decide
+            terms = self.counts * np.log(2 * np.pi * self.variances) + self.squares / self.variances
+            sums.objective -= terms.sum() / 2
+        return super().update(sums)
+
+    def _update_variances(self, loading: Array, sums: FactorSums) -> None:
+        if self.squares is None:
+            return
+        # v = (s - rowsum(T * B)) / n; a component that hardly a frame visited keeps its own
+        explained = np.einsum("cdr,crd->cd", loading, sums.cross.reshape(len(loading), -1, loading.shape[1]))
+        estimate = np.maximum((self.squares - explained) / np.maximum(self.counts, 1e-3), self.floor)
+        self.variances = np.where(self.counts > 1e-3, estimate, self.variances)
