@@ -13,7 +13,10 @@ from sameid.cli.output import Force, Json, print_json, print_table
 if TYPE_CHECKING:
     import polars as pl
 
+    from sameid.evaluation.findings import Findings
     from sameid.evaluation.summary import Table
+
+_SHORT_NAME = 14  # leaves room in 80 columns for the interval of the EER
 
 
 def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -99,6 +102,8 @@ def command(
         settings = files | {"dev_key": dev_key} | options | flags | vars(questions.costs)
         systems[name] = Findings(settings={k: value for k, value in settings.items() if value})
         systems[name].measure({group: groups[group][name] for group in groups}, questions)
+        if distances:
+            _restore_thresholds(systems[name])
     pairs = compare(systems)
     for note in summary.notes({name: system.notes for name, system in systems.items()}):
         print(f"warning: {note}", file=sys.stderr)
@@ -119,6 +124,13 @@ def command(
         print_json(results if len(results) > 1 else next(iter(results.values())))
     else:
         _print_details(results)
+
+
+def _restore_thresholds(system: "Findings") -> None:
+    """Give thresholds as distances, which is how the user will apply them."""
+    system.notes.append("thresholds are distances (accept up to them); scores are shown negated")
+    for group in system.groups.values():
+        group.results |= {k: -x for k, x in group.results.items() if k.endswith("threshold")}
 
 
 def read_groups(
@@ -165,8 +177,8 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
     """The least of each path that tells the systems apart."""
     from sameid.core.errors import SameIdError
 
-    for part in (lambda p: p.stem), (lambda p: p.parent.name), (lambda p: p):
-        names = [os.fsencode(part(path)).decode(errors="replace") for path in paths]
+    for parts in zip(*((path.stem, path.parent.name, str(path)) for path in paths), strict=True):
+        names = [os.fsencode(part).decode(errors="replace") for part in parts]
         if all(names) and len(set(names)) == len(names):
             return names
     raise SameIdError("the same score file is given twice")
@@ -177,7 +189,7 @@ def print_results(results: Mapping[str, Any]) -> None:
     from sameid.evaluation import summary
 
     table = summary.overview(results, ["eer", "hter", "min_dcf", "cllr", "rank1"])
-    _print(table, beside=[2])
+    _print(table, beside=[2] if max(map(len, results), default=0) <= _SHORT_NAME else [])
     for table in summary.breakdowns(results).values():
         print()
         _print(table, beside=[])
@@ -210,7 +222,7 @@ def _print(table: "Table", beside: Sequence[int] | None = None) -> None:
         headings.append(heading)
         columns.append([cell.text for cell in cells])
         if (beside is None or place in beside) and any(cell.interval for cell in cells):
-            headings.append("95% interval")
+            headings.append("95% CI")
             columns.append([cell.interval for cell in cells])
     print_table(headings, zip(*columns, strict=True), table.labels)
 

@@ -32,10 +32,10 @@ def paired_test(first: Evaluation, second: Evaluation, measure: str = "eer") -> 
         raise SameIdError("a paired test needs intervals: give evaluate models= and identities=")
     if not a.pairs_with(b):
         raise SameIdError("a paired test needs the same people, resamples and random_state in both")
-    check_choice("measure", measure, [name for name in a.shifts if name in b.shifts])
+    check_choice("measure", measure, [name for name in a.values if name in b.values])
     difference = getattr(second, measure) - getattr(first, measure)
     freedom = min(a.with_targets, b.with_targets) - 1
-    error = float(np.nanstd(b.shifts[measure] - a.shifts[measure]) * np.sqrt(1 + 1 / freedom))
+    error = float(np.nanstd(b.values[measure] - a.values[measure]) * np.sqrt(1 + 1 / freedom))
     half = float(stdtrit(freedom, 0.975)) * error
     p_value = 2 * stdtr(freedom, -abs(difference) / error) if error else difference == 0
     interval = Interval(difference - half, difference + half)

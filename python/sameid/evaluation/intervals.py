@@ -35,41 +35,43 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Resamples:
-    """How far each measure moved in each resample of ``people``.
+    """Each measure in each resample of ``people``.
 
     ``with_targets`` counts the people who have target trials.
     """
 
-    shifts: Mapping[str, Array]
+    values: Mapping[str, Array]
     people: tuple[str, ...]
     seed: int
     with_targets: int
 
     def pairs_with(self, other: "Resamples") -> bool:
         """Whether both drew the same people each time."""
-        mine, theirs = ((r.people, r.seed, len(r.shifts["eer"])) for r in (self, other))
+        mine, theirs = ((r.people, r.seed, len(r.values["eer"])) for r in (self, other))
         return mine == theirs
 
-    def interval(self, estimate: float, shifts: Array) -> Interval:
-        """The percentile interval, widened as Student's t widens the normal for few people."""
-        tail = NormalDist().cdf(-self.quantile)
-        low, high = estimate + np.nanquantile(shifts, [tail, 1 - tail])
-        return Interval(float(min(low, estimate)), float(max(high, estimate)))
+    def of_rate(self, measure: str, rate: float, trials: float) -> Interval:
+        """Wilson's interval for the number of independent trials that would vary as much.
 
-    @property
-    def quantile(self) -> float:
-        """The number of the resamples' standard deviations that holds 95%."""
-        n = self.with_targets - 1  # Fisher's expansion of the t quantile
+        That is never taken for more than the real ``trials``: seeing no error does not prove none.
+        """
+        pull = _Z**2 / trials
+        if 0 < rate < 1:
+            pull = max(pull, self._reach(measure) ** 2 / (rate * (1 - rate)))
+        half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+        low, high = (rate + pull / 2 + np.array([-half, half])) / (1 + pull)
+        return Interval(float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
+
+    def of_cost(self, measure: str, cost: float) -> Interval:
+        """An interval that is symmetric in the logarithm, as a cost is skewed and positive."""
+        factor = float(np.exp(min(self._reach(measure, cost or 1.0), 5)))
+        return Interval(cost / factor, cost * factor)
+
+    def _reach(self, measure: str, unit: float = 1.0) -> float:
+        """The standard error times Student's quantile, by Fisher's expansion."""
+        n = self.with_targets - 1
         t = _Z + (_Z**3 + _Z) / (4 * n) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * n**2)
-        return float(t * np.sqrt((n + 1) / n))
-
-
-def at_least_binomial(interval: Interval, rate: float, trials: float) -> Interval:
-    """Widen to Wilson's interval for independent trials: seeing no error does not prove none."""
-    pull = _Z**2 / trials
-    half = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    low, high = (rate + pull / 2 + np.array([-half, half])) / (1 + pull)
-    return Interval(float(max(0, min(low, interval.low))), float(min(1, max(high, interval.high))))
+        return float(t * np.nanstd(self.values[measure] / unit) * np.sqrt(1 + 1 / n))
 
 
 @dataclass(frozen=True)
@@ -81,16 +83,21 @@ class _Sample:
     weights: Array
     bins: Array
     losses: Array
-    accepted_by_llr: Array
+    wrong: Array
 
     def count(self, draws: Array, bins: int) -> tuple[Array, Array, Array]:
-        """The share below each threshold, the mean log loss, and the share that Bayes accepts."""
-        people = draws, self.first, self.second
-        below = _loops.tally(*people, self.weights, self.bins, bins + 1).cumsum(0)
-        losses = _loops.tally(*people, self.losses, self.accepted_by_llr, 2).sum(0)
-        accepted = _loops.tally(*people, self.weights, self.accepted_by_llr, 2)[1]
+        """The share below each threshold, the mean log loss, and the share of Bayes errors."""
+
+        def tally(rows: slice | Array, weights: Array, bins: Array, count: int) -> Array:
+            people = self.first[rows], self.second[rows]
+            return _loops.tally(draws, *people, weights[rows], bins[rows], count)
+
+        one_bin = np.zeros_like(self.bins)
+        below = tally(slice(None), self.weights, self.bins, bins + 1).cumsum(0)
+        losses = tally(slice(None), self.losses, one_bin, 1)[0]
+        errors = tally(self.wrong, self.weights, one_bin, 1)[0]
         with np.errstate(invalid="ignore"):  # a draw with none of these trials is dropped later
-            return below[:-1] / below[-1], losses / below[-1], accepted / below[-1]
+            return below[:-1] / below[-1], losses / below[-1], errors / below[-1]
 
 
 def resample(
@@ -120,8 +127,8 @@ def resample(
         second[(first == second) | target] = groups  # the row of ones: one person counts once
         losses = weights * softplus(llrs[rows].astype(float) * (-1 if target else 1))
         bins = grid.searchsorted(scores[rows], side="right").astype(np.int32)
-        accepted = (llrs[rows] >= costs.threshold).astype(np.int32)
-        return _Sample(first, second, weights, bins, losses, accepted)
+        wrong = np.flatnonzero((llrs[rows] >= costs.threshold) != target)
+        return _Sample(first, second, weights, bins, losses, wrong)
 
     targets, nontargets = sample(True), sample(False)
     with_targets = len(np.unique(targets.first))
@@ -130,13 +137,13 @@ def resample(
 
     def measure(drawn: Array) -> dict[str, Array]:
         draws = np.vstack([drawn, np.ones(drawn.shape[1])])
-        frr, target_loss, hit = targets.count(draws, len(grid))
+        frr, target_loss, missed = targets.count(draws, len(grid))
         rejected, nontarget_loss, false_alarm = nontargets.count(draws, len(grid))
         far = 1 - rejected
         measures = {
             "eer": crossing(far, frr),
             "min_dcf": costs.dcf(far, frr).min(0),
-            "actual_dcf": costs.dcf(false_alarm, 1 - hit),
+            "actual_dcf": costs.dcf(false_alarm, missed),
             "cllr": (target_loss + nontarget_loss) / np.log(4),
         }
         if threshold is not None:
@@ -154,10 +161,9 @@ def resample(
         drawn = np.bincount((picks * size + np.arange(size)).ravel(), minlength=groups * size)
         return measure(drawn.reshape(groups, size).astype(float))
 
-    centre = measure(np.ones((groups, 1)))
     batches = list(parallel_map(batch, list(blocks(count, _BATCH))))
-    shifts = {name: np.concatenate([b[name] for b in batches]) - centre[name] for name in centre}
-    return Resamples(shifts, tuple(people.names), seed, with_targets)
+    values = {name: np.concatenate([found[name] for found in batches]) for name in batches[0]}
+    return Resamples(values, tuple(people.names), seed, with_targets)
 
 
 def _thin(roc: Roc, scores: Array, labels: Array, target: bool, seed: int) -> tuple[Array, Array]:

@@ -11,13 +11,7 @@ from numpy.typing import ArrayLike
 from sameid.core.arrays import Array, Identities, as_numbers
 from sameid.core.errors import SameIdError, check_count, warn
 from sameid.evaluation.identification import Ranking
-from sameid.evaluation.intervals import (
-    FEWEST_PEOPLE,
-    Interval,
-    Resamples,
-    at_least_binomial,
-    resample,
-)
+from sameid.evaluation.intervals import FEWEST_PEOPLE, Interval, Resamples, resample
 from sameid.evaluation.roc import Costs, Roc, crossing
 from sameid.scoring.labels import as_labels
 
@@ -146,7 +140,7 @@ def evaluate(
     )
     if drawn is None:
         warn(f"no confidence intervals: fewer than {FEWEST_PEOPLE} people have target trials")
-    intervals = _intervals(result, drawn) if drawn else {}
+    intervals = _intervals(result, drawn, costs) if drawn else {}
     return replace(result, people=len(people.names), resamples=drawn, intervals=intervals)
 
 
@@ -210,16 +204,20 @@ def _at_threshold(result: Evaluation, threshold: float) -> Evaluation:
     )
 
 
-def _intervals(result: Evaluation, drawn: Resamples) -> dict[str, Interval]:
+def _intervals(result: Evaluation, drawn: Resamples, costs: Costs) -> dict[str, Interval]:
     both = 4 / (1 / result.targets + 1 / result.nontargets)
     trials = {"far": result.nontargets, "frr": result.targets, "eer": both, "hter": both}
     if result.ranking is not None:
         trials["rank1"] = int(result.ranking.enrolled.sum())
-    intervals = {}
-    for name, shifts in drawn.shifts.items():
-        estimate = getattr(result, name)
-        low, high = drawn.interval(estimate, shifts)
-        intervals[name] = Interval(max(low, 0.0), min(high, 1.0) if name == "min_dcf" else high)
-        if name in trials:
-            intervals[name] = at_least_binomial(intervals[name], estimate, trials[name])
+    intervals = {
+        name: drawn.of_rate(name, getattr(result, name), trials[name])
+        if name in trials
+        else drawn.of_cost(name, getattr(result, name))
+        for name in drawn.values
+    }
+    # Even with no error at all, these trials could vouch for no lower cost.
+    unseen = [drawn.of_rate("eer", 0, trials[rate]).high for rate in ("far", "frr")]
+    for name, most in ("min_dcf", 1.0), ("actual_dcf", math.inf):
+        low, high = intervals[name]
+        intervals[name] = Interval(low, min(max(high, float(costs.dcf(*np.array(unseen)))), most))
     return intervals

@@ -111,9 +111,9 @@ def open_set(systems: Systems, ax: Axes | None = None) -> Axes:
         strangers = np.sort(ranking.rivals[~ranking.enrolled])
         if not len(strangers):
             raise SameIdError("an open-set plot needs probes of people who are not enrolled")
-        cuts = np.r_[strangers[-np.geomspace(len(strangers), 1, 100).astype(int)], np.inf]
-        alarms = 1 - strangers.searchsorted(cuts) / len(strangers)
-        ax.plot(100 * alarms[:-1], [100 * ranking.detection_rate(c) for c in cuts[:-1]], **style)
+        cuts = np.unique(strangers[-np.geomspace(len(strangers), 1, 100).astype(int)])
+        rates = [(ranking.false_alarm_rate(cut), ranking.detection_rate(cut)) for cut in cuts]
+        ax.plot(*100 * np.array(rates).T, **style)
     return _legend(_logarithmic(ax), "lower right")
 
 
@@ -185,7 +185,7 @@ def _plain(name: str) -> str:
 
 def _legend(ax: Axes, place: Any) -> Axes:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc=place, fontsize="small", edgecolor="none")
+        ax.legend(loc=place, fontsize="small", edgecolor="none", markerscale=2.5)
     return ax
 
 

@@ -62,7 +62,7 @@ def _cell(results: Mapping[str, Any], measure: str, digits: int) -> Cell:
         return Cell("-")
     values = [results[measure], *results.get("intervals", {}).get(measure, ())]
     text, *ends = (number(HEADINGS[measure], value, digits) for value in values)
-    return Cell(text, " to ".join(ends))
+    return Cell(text, "-".join(ends))
 
 
 def groups_of(results: Results) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
@@ -82,7 +82,7 @@ def _table(
 def overview(results: Results, measures: Sequence[str]) -> Table:
     """A row for each system and group, with those of the measures that any of them has."""
     rows = [([system, group], found) for system, group, found in groups_of(results)]
-    return _table(["system", "group"], rows, measures)
+    return _table(["system", "set"], rows, measures)
 
 
 def details(columns: Mapping[str, Mapping[str, Any]]) -> Table:

@@ -17,7 +17,7 @@ _HEADINGS = {  # the first that is present wins
     "probe_template_id file2 utt2",
     "identity": "identity probe_subject_id probe_reference_id real_id",
     "template": "template bio_ref_template_id",
-    "target": "target targettype target_type is_target label labels same key trial",
+    "target": "target targettype target_type is_target label labels same",
     "score": "score scores llr similarity distance",
 }
 _LAYOUTS = [
@@ -53,12 +53,21 @@ def is_value(cell: str) -> bool:
     return bool(cell) and (is_number(cell) or cell.lower() in LABELS)
 
 
-def from_header(cells: Sequence[str], scored: bool) -> list[str] | None:
-    """The columns' names, with sameid's own for those it knows; None if this is no header."""
-    names = [column_name(cell.removeprefix("#")) for cell in cells]
+def _own_names(cells: list[str]) -> list[str]:
+    names = [column_name(cell) for cell in cells]
     for role, headings in _HEADINGS.items():
         if found := next((heading for heading in headings.split() if heading in names), None):
             names[names.index(found)] = role
+    return names
+
+
+def from_header(cells: list[str], below: list[list[str]], scored: bool) -> list[str] | None:
+    """The columns' names, with sameid's own for those it knows; None if this is no header."""
+    names = _own_names([cell.removeprefix("#") for cell in cells])
+    for place, name in enumerate(names):  # these may as well number the trials
+        if name in ("trial", "key") and "target" not in names:
+            values = [row[place].lower() for row in below if len(row) > place and row[place]]
+            names[place] = "target" if set(values) <= set(LABELS) else name
     roles = set(names) & set(_HEADINGS)
     needed = {"score"} if scored else {"model", "probe"}
     return names if needed <= roles and len(roles) > 1 else None
@@ -66,7 +75,7 @@ def from_header(cells: Sequence[str], scored: bool) -> list[str] | None:
 
 def from_option(columns: str, option: str) -> list[str]:
     """The names in ``model,probe,-,score``, where ``-`` skips a column."""
-    names = ["" if name.strip() == "-" else column_name(name) for name in columns.split(",")]
+    names = _own_names(["" if name.strip() == "-" else name for name in columns.split(",")])
     if not set(names) & {"score", "model"}:
         raise SameIdError(f"{option} names no known column{near(names[0], _HEADINGS)}")
     return names
@@ -100,7 +109,7 @@ def possible(rows: Sequence[Sequence[str]], scored: bool) -> list[list[str]]:
 
 def choose(layouts: list[list[str]], cells: pl.DataFrame, place: str, option: str) -> list[str]:
     """The one layout that the whole file bears out."""
-    for test in _agrees, _names_are_names:
+    for test in _agrees, _names_are_names, _trials_differ:
         if len(layouts) > 1:
             layouts = [layout for layout in layouts if test(layout, cells)] or layouts
     if len(layouts) > 1:
@@ -135,6 +144,12 @@ def _names_are_names(layout: list[str], cells: pl.DataFrame) -> bool:
             if numbers.has_nulls() and not to_labels(column.head(1000)).has_nulls():
                 return False
     return True
+
+
+def _trials_differ(layout: list[str], cells: pl.DataFrame) -> bool:
+    """Whether no trial comes twice, near the top."""
+    names = [str(place) for place, role in enumerate(layout) if role not in ("score", "target")]
+    return not names or not cells.head(1000).select(names).is_duplicated().any()
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:

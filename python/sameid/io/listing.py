@@ -46,9 +46,11 @@ def read_listing(
         return split_cells(body, separator, width, first.number + header, path)
 
     for separator, rows in split.items() if columns is None else ():
-        for line, row in rows[:TITLE_LINES]:
-            names = layouts.from_header(row, scored)
-            if names and not (separator == SPACES and _is_title(line, row, rows)):
+        for place, (line, row) in enumerate(rows[:TITLE_LINES], 1):
+            below = [later for _, later in rows[place:]]
+            names = layouts.from_header(row, below, scored)
+            # Words such as "Test score" are a title, unless the rows below have as many cells.
+            if names and (separator != SPACES or layouts.usual_width([row, *below]) == len(row)):
                 table = cells(separator, len(row), line, True)
                 return name_columns(table, names, f"{path}, line {line.number}")
 
@@ -97,12 +99,6 @@ def _sample(data: bytes, path: PathLike) -> Iterator[_Line]:
 def _trimmed(row: list[str]) -> list[str]:
     """Without the empty cells that a spreadsheet leaves at the end."""
     return row[: max((place + 1 for place, cell in enumerate(row) if cell), default=0)]
-
-
-def _is_title(line: _Line, row: list[str], rows: list[tuple[_Line, list[str]]]) -> bool:
-    """Whether words that look like headings, as in "Test scores", do not fit the rows below."""
-    below = [cells for other, cells in rows if other.number > line.number]
-    return bool(below) and layouts.usual_width(below) != len(row)
 
 
 def _is_misread(separator: str, rows: list[tuple[_Line, list[str]]]) -> bool:

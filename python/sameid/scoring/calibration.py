@@ -13,6 +13,7 @@ from sameid.core.parallel import single_blas_thread
 from sameid.scoring.labels import as_labels
 
 _BLOCK = 2**14
+_FARTHEST = 100  # spreads from the centre; in training, a wilder score counts as this far
 
 
 class Calibration(TransformerMixin, BaseEstimator):
@@ -51,7 +52,8 @@ class Calibration(TransformerMixin, BaseEstimator):
         centre, spread = _balanced_moments(columns, targets)
 
         def terms(rows: slice) -> Array:
-            return _terms((columns[rows] - centre) / spread, measures[rows], limits)
+            standard = ((columns[rows] - centre) / spread).clip(-_FARTHEST, _FARTHEST)
+            return _terms(standard, measures[rows], limits)
 
         with single_blas_thread():
             weights = self._minimise(terms, targets).reshape(-1, 1 + columns.shape[1])
@@ -139,10 +141,10 @@ def _as_quality(quality: ArrayLike | None, trials: int) -> Array:
 def _balanced_moments(columns: Array, targets: Array) -> tuple[Array, Array]:
     """Each column's centre and spread, by medians, so that a failure scored -1e9 moves neither."""
     kinds = [columns[kind] for kind in (targets, ~targets)]
-    centre = sum(np.median(kind, axis=0).astype(float) for kind in kinds) / np.float64(2)
-    spread = sum(np.median(np.abs(kind - centre), axis=0) for kind in kinds) / np.float64(2)
+    centre = np.mean([np.median(kind, axis=0) for kind in kinds], axis=0, dtype=float)
+    spread = np.mean([np.median(np.abs(kind - centre), axis=0) for kind in kinds], axis=0)
     widest = np.abs(columns - centre).max(0)
-    return centre, np.where(spread > 0, np.maximum(spread, widest * 1e-100), np.maximum(widest, 1))
+    return centre, np.where(spread > 0, spread, np.where(widest > 0, widest, 1))
 
 
 def _terms(columns: Array, measures: Array, limits: Array) -> Array:

@@ -1,5 +1,7 @@
 """Fusion of systems that may lack some trials, and likelihood ratios against a whole gallery."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,7 +29,7 @@ class Fusion:
         """The fit for these columns, or None if they share no target or no non-target."""
         if systems not in self._calibrations:
             scores = self._scores[:, systems]
-            shared = ~np.isnan(scores).any(1)
+            shared: Any = ~np.isnan(scores).any(1)
             self._calibrations[systems] = None
             if both_kinds(self._labels[shared]):
                 self._calibrations[systems] = Calibration(self._prior).fit(

@@ -1,0 +1,102 @@
+"""Evaluation against its peers, one thread each: ``python -m bench.evaluation [JOB...]``.
+
+Kaldi's ``compute-eer`` is looked for on PATH.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import sameid
+
+ONE_THREAD = dict.fromkeys(["POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "SAMEID_THREADS"], "1")
+
+
+def trials(count, target_share):
+    random = np.random.default_rng(0)
+    labels = random.random(count, np.float32) < target_share
+    return random.standard_normal(count, np.float32) + np.float32(3) * labels, labels
+
+
+def fastest(job, repeat=3):
+    """The least time in seconds, and the job's result."""
+    results = []
+    return min(timeit.repeat(lambda: results.append(job()), number=1, repeat=repeat)), results[0]
+
+
+def run(*command):
+    environment = os.environ | ONE_THREAD
+    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+
+
+def arrays(count=10_000_000, target_share=0.01):
+    """Every measure, against scikit-learn's ROC alone."""
+    from sklearn.metrics import roc_curve
+
+    scores, labels = trials(count, target_share)
+    ours, result = fastest(lambda: sameid.evaluate(scores, labels))
+    theirs, (far, accepted, _) = fastest(lambda: roc_curve(labels, scores), repeat=2)
+    assert abs(result.eer - np.interp(0, far - (1 - accepted), far)) < 1e-9
+    return {"sameid": ours, "scikit-learn": theirs}
+
+
+def balanced():
+    """The same with as many targets as non-targets, where the sweep has most to do."""
+    return arrays(target_share=0.5)
+
+
+def text(count=10_000_000):
+    """``sameid eval`` against Kaldi on one file of scores and labels, start-up included."""
+    scores, labels = trials(count, 0.01)
+    words = pl.Series(["nontarget", "target"]).gather(labels.astype(np.int32))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "scores")
+        table = pl.DataFrame({"score": scores, "label": words})
+        table.write_csv(path, include_header=False, separator=" ")
+        ours, output = fastest(lambda: run(sys.executable, "-m", "sameid", "eval", path, "--json"))
+        if not shutil.which("compute-eer"):
+            return {"sameid": ours}
+        theirs, percent = fastest(lambda: run("compute-eer", path))
+    assert abs(100 * json.loads(output)["eer"] - float(percent)) < 0.01
+    return {"sameid": ours, "Kaldi": theirs}
+
+
+def largest(models=4000, probes=16_000):
+    """64 million trials with ranks and intervals, and the page's plots. Run it first or alone."""
+    import resource
+
+    from matplotlib.figure import Figure
+
+    from sameid.evaluation import plots
+
+    people = np.arange(models)
+    identities = np.arange(probes) % models
+    labels = people[:, None] == identities
+    scores = np.random.default_rng(0).standard_normal((models, probes), np.float32)
+    scores[labels] += 3
+    plain, _ = fastest(lambda: sameid.evaluate(scores, labels).eer, repeat=1)
+    full, result = fastest(
+        lambda: sameid.evaluate(scores, labels, models=people, identities=identities), repeat=1
+    )
+    kinds = plots.det, plots.roc, plots.distributions, plots.calibration, plots.cmc
+    drawing, _ = fastest(lambda: [draw(result, Figure().subplots()) for draw in kinds], repeat=1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    return {"measures": plain, "with intervals": full, "plots": drawing, "peak GB": peak / 1e9}
+
+
+JOBS = {job.__name__: job for job in (largest, arrays, balanced, text)}
+
+if __name__ == "__main__":
+    with sameid.threads(1):
+        for name in sys.argv[1:] or JOBS:
+            print(name, *(f"{what}: {value:.3f}" for what, value in JOBS[name]().items()), sep="  ")
