@@ -37,6 +37,21 @@ def run(*command):
     return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
 
+def words(labels):
+    return pl.Series(["nontarget", "target"]).gather(labels.astype(np.int32))
+
+
+def against_kaldi(arguments, command):
+    ours, output = fastest(
+        lambda: run(sys.executable, "-m", "sameid", "eval", *arguments, "--json")
+    )
+    if not shutil.which("compute-eer"):
+        return {"sameid": ours}
+    theirs, percent = fastest(lambda: run(*command), repeat=2)
+    assert abs(100 * json.loads(output)["eer"] - float(percent)) < 0.01
+    return {"sameid": ours, "Kaldi": theirs}
+
+
 def arrays(count=10_000_000, target_share=0.01):
     """Every measure, against scikit-learn's ROC alone."""
     from sklearn.metrics import roc_curve
@@ -56,17 +71,24 @@ def balanced():
 def text(count=10_000_000):
     """``sameid eval`` against Kaldi on one file of scores and labels, start-up included."""
     scores, labels = trials(count, 0.01)
-    words = pl.Series(["nontarget", "target"]).gather(labels.astype(np.int32))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "scores")
-        table = pl.DataFrame({"score": scores, "label": words})
+        table = pl.DataFrame({"score": scores, "label": words(labels)})
         table.write_csv(path, include_header=False, separator=" ")
-        ours, output = fastest(lambda: run(sys.executable, "-m", "sameid", "eval", path, "--json"))
-        if not shutil.which("compute-eer"):
-            return {"sameid": ours}
-        theirs, percent = fastest(lambda: run("compute-eer", path))
-    assert abs(100 * json.loads(output)["eer"] - float(percent)) < 0.01
-    return {"sameid": ours, "Kaldi": theirs}
+        return against_kaldi([path], ["compute-eer", path])
+
+
+def keyed(count=10_000_000):
+    """The same from named trials and a key, which Kaldi must be given pasted together."""
+    scores, labels = trials(count, 0.01)
+    row = pl.int_range(count)
+    names = pl.select(a=pl.format("model-{}", row // 5000), b=pl.format("probe-{}", row % 5000))
+    with tempfile.TemporaryDirectory() as folder:
+        paths = Path(folder, "scores"), Path(folder, "key")
+        for path, last in zip(paths, (pl.Series(scores), words(labels)), strict=True):
+            names.with_columns(c=last).write_csv(path, include_header=False, separator=" ")
+        pasted = "paste $0 $1 | awk '{print $3, $6}' | compute-eer -"
+        return against_kaldi([paths[0], "--key", paths[1]], ["sh", "-c", pasted, *paths])
 
 
 def largest(models=4000, probes=16_000):
@@ -94,7 +116,7 @@ def largest(models=4000, probes=16_000):
     return {"measures": plain, "with intervals": full, "plots": drawing, "peak GB": peak / 1e9}
 
 
-JOBS = {job.__name__: job for job in (largest, arrays, balanced, text)}
+JOBS = {job.__name__: job for job in (largest, arrays, balanced, text, keyed)}
 
 if __name__ == "__main__":
     with sameid.threads(1):

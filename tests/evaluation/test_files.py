@@ -95,7 +95,9 @@ def test_a_title_above_a_bare_list_is_skipped_aloud(file):
         ("just some\nplain words\n", "cannot tell the columns.*--columns"),
         (CSV.encode("utf-16"), "not UTF-8"),
         ("1," * 300_000, "too long"),
+        ("model,probe,score" + "," * 5000 + "\na,b,1" * 10_000, "far fewer"),
     ],
+    ids=lambda value: ascii(value)[:30],
 )
 def test_bad_files_are_named(file, content, message):
     with pytest.raises(SameIdError, match=message):
@@ -141,7 +143,19 @@ def test_repeated_trials_are_reported(file):
         assert rows(read_scores(file(PLAIN * 2))) == ROWS * 2
 
 
+def test_an_accent_names_one_person_in_either_encoding(file):
+    table = read_scores(file("Zo\u00eb Zoe\u0308 x 1.5\nZo\u00eb Zoe y 0.5\n"))
+    assert table["target"].to_list() == [True, False]
+
+
+def test_a_header_that_lacks_a_column_is_no_title(file):
+    with pytest.raises(SameIdError, match="names only model and target"):
+        read_trials(file("modelid,side,targettype\n7,a,target\n8,a,nontarget\n"))
+
+
 def test_matrices(file):
+    with pytest.warns(SameIdWarning, match="1 probes, first 'Total', match no model"):
+        read_scores(file(",a,b\na,1,0\nb,0,1\nTotal,1,1\n"))
     table = read_scores(file("Title\n;a;b\na;1,5;0\nb;2;3\na;4;5\n"))
     assert sorted(rows(table))[:3] == [
         ("a", "a", True, 1.5),

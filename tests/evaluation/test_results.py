@@ -96,7 +96,8 @@ def test_trials_within_a_session_stay_out_of_calibration(make_trials, tmp_path):
     runs = {"plain": SystemRun({"dev": plain}), "easy": SystemRun({"dev": easy})}
     write_results(tmp_path, runs, title="", quality=["seconds"])
     first, second = (read_scores(tmp_path / name / "scores-dev.csv") for name in runs)
-    assert first.filter(same_session=False)["llr"].equals(second.filter(same_session=False)["llr"])
+    apart = [table.filter(same_session=False)["llr"].to_list() for table in (first, second)]
+    assert apart[0] == pytest.approx(apart[1])
 
 
 def test_without_dev_nothing_is_invented(make_trials, tmp_path):

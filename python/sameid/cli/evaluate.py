@@ -30,7 +30,8 @@ def _measuring(*names: str, help: str, metavar: str | None = None) -> Any:
 Scores = Annotated[list[Path], typer.Argument(help="A score file for each system.")]
 Key = Annotated[Path | None, _reading(help="The labelled trials, if the scores have no labels.")]
 Dev = Annotated[
-    list[Path] | None, _reading(help="Development scores: once for each system, in order.")
+    list[Path] | None,
+    _reading(help="Development scores: once for each system, in order.", metavar="FILE"),
 ]
 DevKey = Annotated[Path | None, _reading(help="The labelled trials of --dev.")]
 Columns = Annotated[
@@ -57,7 +58,8 @@ def command(
         float | None, _measuring(help="Count errors here, not at the EER threshold of --dev.")
     ] = None,
     far: Annotated[
-        list[float] | None, _measuring(help="Give the acceptance at this false-accept rate.")
+        list[float] | None,
+        _measuring(help="Give the acceptance at this false-accept rate.", metavar="RATE"),
     ] = None,
     by: Annotated[
         list[str] | None, _measuring(help="Break results down by this column.", metavar="COLUMN")
@@ -105,12 +107,14 @@ def command(
         if distances:
             _restore_thresholds(systems[name])
     pairs = compare(systems)
+    results = {name: system.groups["eval"].results for name, system in systems.items()}
     for note in summary.notes({name: system.notes for name, system in systems.items()}):
         print(f"warning: {note}", file=sys.stderr)
     if report:
         from sameid.evaluation.report import render_page
 
-        page = render_page(systems, pairs, f"Evaluation of {', '.join(systems)}")
+        notes = summary.reading_notes({name: {"eval": found} for name, found in results.items()})
+        page = render_page(systems, pairs, f"Evaluation of {', '.join(systems)}", notes)
         with writing(report, overwrite=force) as partial:
             partial.write_text(page, encoding="utf-8")
     if plots:
@@ -119,7 +123,6 @@ def command(
         with writing(plots, overwrite=force) as partial:
             write_plots(systems, pairs, partial)
 
-    results = {name: system.groups["eval"].results for name, system in systems.items()}
     if json:
         print_json(results if len(results) > 1 else next(iter(results.values())))
     else:
@@ -189,10 +192,10 @@ def print_results(results: Mapping[str, Any]) -> None:
     from sameid.evaluation import summary
 
     table = summary.overview(results, ["eer", "hter", "min_dcf", "cllr", "rank1"])
-    _print(table, beside=[2] if max(map(len, results), default=0) <= _SHORT_NAME else [])
+    _print(table, beside=2 if max(map(len, results), default=0) <= _SHORT_NAME else None)
     for table in summary.breakdowns(results).values():
         print()
-        _print(table, beside=[])
+        _print(table)
     notes = summary.notes({name: entry.get("notes", ()) for name, entry in results.items()})
     if any(entry.get("closed_set") for entry in results.values()):
         notes.insert(0, summary.CLOSED_SET)
@@ -203,28 +206,35 @@ def _print_details(results: Mapping[str, Mapping[str, Any]]) -> None:
     from sameid.evaluation import summary
 
     nested = {name: {"eval": found} for name, found in results.items()}
-    _print(summary.details(results))
-    for table in summary.comparisons(nested), *summary.breakdowns(nested).values():
-        if table.rows:
-            print()
-            _print(table)
-    notes = [f"DCF is at a target prior of {next(iter(results.values()))['p_target']:g}."]
-    if any(found["cllr"] > found["min_cllr"] + 0.1 for found in results.values()):
-        notes.append("Cllr and actDCF need calibrated scores, which `sameid fuse` makes.")
-    _print_notes(notes)
+    _print_tall(summary.details(results))
+    if (comparisons := summary.comparisons(nested)).rows:
+        print()
+        _print(comparisons, beside=2)
+    for table in summary.breakdowns(nested).values():
+        print()
+        _print_tall(table)
+    prior = next(iter(results.values()))["p_target"]
+    _print_notes([f"DCF is at a target prior of {prior:g}.", *summary.reading_notes(nested)])
 
 
-def _print(table: "Table", beside: Sequence[int] | None = None) -> None:
-    """Print a table, with the intervals of the columns ``beside`` (by default, of all)."""
-    headings, columns = [], []
-    for place, heading in enumerate(table.headings):
-        cells = [row[place] for row in table.rows]
-        headings.append(heading)
-        columns.append([cell.text for cell in cells])
-        if (beside is None or place in beside) and any(cell.interval for cell in cells):
-            headings.append("95% CI")
-            columns.append([cell.interval for cell in cells])
-    print_table(headings, zip(*columns, strict=True), table.labels)
+def _print(table: "Table", beside: int | None = None) -> None:
+    """Print a table, with the intervals of one column beside it."""
+    headings, rows = [*table.headings], [[cell.text for cell in row] for row in table.rows]
+    if beside is not None and any(cell.interval for row in table.rows for cell in row[beside:][:1]):
+        headings.insert(beside + 1, "95% CI")
+        for texts, row in zip(rows, table.rows, strict=True):
+            texts.insert(beside + 1, row[beside].interval)
+    print_table(headings, rows, table.labels)
+
+
+def _print_tall(table: "Table") -> None:
+    """Print a table, with each row's intervals beneath it."""
+    rows = []
+    for row in table.rows:
+        rows.append([cell.text for cell in row])
+        if any(cell.interval for cell in row):
+            rows.append(["  95% CI", *(cell.interval for cell in row[1:])])
+    print_table(table.headings, rows, table.labels)
 
 
 def _print_notes(notes: Sequence[str]) -> None:

@@ -174,11 +174,8 @@ def _categories(column: pl.Series) -> tuple[pl.Series, list[str]]:
         known = numbers.drop_nulls().to_numpy()
         edges = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
         quarter = pl.Series(edges.searchsorted(numbers.to_numpy())).set(numbers.is_null(), None)
-        low, high = (
-            pl.col("text").get(pl.col("number").arg_min()),
-            pl.col("text").get(pl.col("number").arg_max()),
-        )
-        ranges = pl.format("{} to {}", low, high).over("quarter")
+        ordered = pl.col("text").sort_by("number")
+        ranges = pl.format("{} to {}", ordered.first(), ordered.last()).over("quarter")
         table = table.with_columns(quarter=quarter).with_columns(
             text=pl.when(pl.col("quarter").is_not_null()).then(ranges).otherwise(pl.lit(""))
         )

@@ -16,7 +16,8 @@ def encode(values: Any, name: str, shape: tuple[int, ...], axis: int) -> tuple[A
     There is one value for each trial or, for a matrix of scores, for each place along ``axis``.
     """
     try:
-        series = pl.Series(values if hasattr(values, "dtype") else list(values), strict=False)
+        typed = isinstance(values, pl.Series | np.ndarray) and str(values.dtype) != "object"
+        series = pl.Series(values if typed else list(values), strict=False)
     except (TypeError, ValueError):
         series = None
     wanted = shape[axis] if len(shape) == 2 else shape[0]

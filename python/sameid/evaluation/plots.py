@@ -24,7 +24,7 @@ Systems = Evaluation | Mapping[str, Evaluation]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 _KINDS = ("different people", "#d55e00"), ("same person", "#0072b2")
-_PERCENTS = np.array([1e-5, 1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99])
+_PERCENTS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99])
 
 
 def det(systems: Systems, ax: Axes | None = None) -> Axes:

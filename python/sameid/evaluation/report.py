@@ -158,7 +158,9 @@ def _worst(trials: pl.DataFrame) -> dict[str, Table]:
     for target, title in (True, "Lowest same-person scores"), (False, "Highest impostor scores"):
         shown = [name for name in names if not (target and name == "identity")]
         kind = trials.select(*shown, "score").filter(trials["target"] == target)
-        rows = kind.top_k(_WORST, by="score", reverse=target).sort("score", descending=not target)
+        ease = pl.col("score") * (1 if target else -1)
+        rows = kind.filter(ease <= ease.bottom_k(_WORST).max())
+        rows = rows.sort(ease, maintain_order=True).head(_WORST)
         cells = [
             [*(Cell(str(x)[-200:]) for x in row[:-1]), Cell(f"{row[-1]:.5g}")]
             for row in rows.rows()

@@ -134,6 +134,15 @@ def comparisons(results: Results) -> Table:
     return Table(["system", "against", "EER change", "p", "common errors %"], rows, 2)
 
 
+def reading_notes(results: Results) -> list[str]:
+    """What a reader must know of scores that were never calibrated."""
+    gaps = (found.get("cllr", 0) - found.get("min_cllr", 0) for *_, found in groups_of(results))
+    uncalibrated = (
+        "Cllr and actDCF suggest poorly calibrated scores; 'sameid fuse' calibrates them."
+    )
+    return [uncalibrated] if max(gaps, default=0) > 0.1 else []
+
+
 def notes(by_system: Mapping[str, Sequence[str]]) -> list[str]:
     """Each note once, with the systems it concerns unless that is all of them."""
     systems: dict[str, list[str]] = {}

@@ -46,6 +46,8 @@ def split_cells(
 
     Empty cells are null, and empty rows are dropped. A row of more than ``width`` is refused.
     """
+    if width > 50 and width * data.count(b"\n") > 10 * len(data) + 10**7:
+        raise SameIdError(f"{path} has {width:,} columns, but most of its lines have far fewer")
     names = [str(number) for number in range(width)]
     if b'"' in data and separator != SPACES:
         table = _split_quoted(data, separator, names, first_line, path)

@@ -73,6 +73,11 @@ def from_header(cells: list[str], below: list[list[str]], scored: bool) -> list[
     return names if needed <= roles and len(roles) > 1 else None
 
 
+def known_headings(cells: list[str]) -> list[str]:
+    """The columns that these headings name."""
+    return [name for name in _own_names(cells) if name in _HEADINGS]
+
+
 def from_option(columns: str, option: str) -> list[str]:
     """The names in ``model,probe,-,score``, where ``-`` skips a column."""
     names = _own_names(["" if name.strip() == "-" else name for name in columns.split(",")])

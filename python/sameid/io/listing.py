@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +60,7 @@ def read_listing(
             continue
         if scored and not given and (found := _matrix_header(rows)):
             line, header = found
-            return _unroll(cells(separator, len(header), line, True), header)
+            return _unroll(cells(separator, len(header), line, True), header, path)
         width = layouts.usual_width([_trimmed(row) for _, row in rows])
         full = [(line, row[:width]) for line, row in rows if len(_trimmed(row)) == width]
         # A first row with neither a score nor a label, above rows that have one, is a heading.
@@ -69,30 +68,32 @@ def read_listing(
             full = full[not any(map(layouts.is_value, full[0][1])) :]
         choices = [given] if given else layouts.possible([row for _, row in full], scored)
         if choices and len(choices[0]) == width and not _is_misread(separator, full):
-            first = _first_row(rows, full[0][0], path, quiet=bool(given))
+            first = _first_row(rows, full[0][0], width, path, option, quiet=bool(given))
             table = cells(separator, width, first, False)
             return name_columns(table, layouts.choose(choices, table, str(path), option), option)
     shown = lines[min(1, len(lines) - 1)]
+    example = "model,probe,score (scores look like -1234.5)" if scored else "model,probe,target"
     raise SameIdError(
         f"{path}: cannot tell the columns of line {shown.number}, {shown.text[:80]!r}; "
         + (
             f"{option} must name each of them"
             if given
-            else f"name each, as in {option} model,probe,{'score,' * scored}target, or add a header"
+            else f"add a header, or name each, as in {option} {example}"
         )
     )
 
 
 def _sample(data: bytes, path: PathLike) -> Iterator[_Line]:
     """The first lines that are not blank."""
-    start, stream = 0, io.BytesIO(data)
-    for number, line in enumerate(islice(stream, 4 * TITLE_LINES), 1):
+    start = found = 0
+    for number, line in enumerate(io.BytesIO(data), 1):
         if len(line) > 100 * _WIDEST or max(map(line.count, b"\t;|, ")) > 2 * _WIDEST:
             raise SameIdError(f"{path}, line {number}: too long; the limit is {_WIDEST:,} columns")
         if (text := line.decode().rstrip("\n")).strip():
+            found += 1
             yield _Line(number, start, start + len(line), text)
         start += len(line)
-        if start > _SAMPLE_BYTES and number > 4:
+        if found == 4 * TITLE_LINES or (start > _SAMPLE_BYTES and number > 4):
             return
 
 
@@ -109,13 +110,24 @@ def _is_misread(separator: str, rows: list[tuple[_Line, list[str]]]) -> bool:
 
 
 def _first_row(
-    rows: list[tuple[_Line, list[str]]], full: _Line, path: PathLike, *, quiet: bool
+    rows: list[tuple[_Line, list[str]]],
+    full: _Line,
+    width: int,
+    path: PathLike,
+    option: str,
+    *,
+    quiet: bool,
 ) -> _Line:
     """Where the trials start. A damaged trial above the first whole one is no title."""
     for line, row in rows:
         values = sum(map(layouts.is_value, row))
         if line == full or (values and line.number == full.number - 1 and len(row) < 3 * values):
             return line
+        if not quiet and len(known := layouts.known_headings(row)) > 1 and len(row) == width:
+            raise SameIdError(
+                f"{path}, line {line.number}: the header names only {' and '.join(known)}; "
+                f"say what each column is with {option}"
+            )
         if not quiet:
             warn(
                 f"{path}, line {line.number}: {line.text[:60]!r} is taken for a title, and skipped"
@@ -142,7 +154,7 @@ def _matrix_header(rows: list[tuple[_Line, list[str]]]) -> tuple[_Line, list[str
     return None
 
 
-def _unroll(cells: pl.DataFrame, header: list[str]) -> pl.DataFrame:
+def _unroll(cells: pl.DataFrame, header: list[str], path: PathLike) -> pl.DataFrame:
     """One row for each cell. Rows are probes, unless the corner says ``model``."""
     across, down = pl.Series(header[1:]), cells["0"]
     rows, columns = (
@@ -156,8 +168,11 @@ def _unroll(cells: pl.DataFrame, header: list[str]) -> pl.DataFrame:
     table = {"model": models.gather(by_model), "probe": _numbered(probes).gather(by_probe)}
     if models.is_duplicated().any():
         table["template"] = _numbered(models).gather(by_model)
-    if probes.is_in(models.implode()).any():  # the names are people's
+    strangers = probes.filter(~probes.is_in(models.implode()).fill_null(False))
+    if len(strangers) < len(probes):  # the names are people's
         table["identity"] = probes.gather(by_probe)
+        if len(strangers):
+            warn(f"{path}: {len(strangers):,} probes, first {strangers[0]!r}, match no model")
     scores = pl.concat(cells.get_columns()[1:-1])
     return pl.DataFrame({**table, "score": scores, LINE: cells[LINE].gather(rows)})
 

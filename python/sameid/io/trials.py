@@ -37,6 +37,9 @@ def with_labels(table: pl.DataFrame, path: PathLike) -> pl.DataFrame:
             refuse_rows(table, unsure, "target", path, "other lines use 0 for a non-target")
         table = table.with_columns(target=labels)
     elif {"model", "identity"} <= set(table.columns):
+        people = pl.col("model", "identity")
+        if any(table.select((people.str.len_bytes() > people.str.len_chars()).any()).row(0)):
+            table = table.with_columns(people.str.normalize())  # an accent has two encodings
         table = table.with_columns(target=pl.col("model") == pl.col("identity"))
     if "same_session" in table.columns:
         table = table.with_columns(same_session=to_labels(table["same_session"]))
