@@ -34,6 +34,8 @@ def fastest(job, repeat=3):
 
 def run(*command):
     environment = os.environ | ONE_THREAD
+    if shutil.which("taskset"):  # a pipeline would otherwise have a core for each of its programs
+        command = "taskset", "-c", str(min(os.sched_getaffinity(0))), *command
     return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
 

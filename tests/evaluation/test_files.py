@@ -61,6 +61,7 @@ def rows(table):
         PLAIN.replace(" ", ";").replace(".", ","),
         PLAIN.replace("target", "Target"),
         "# made yesterday\n" + PLAIN,
+        "# enrol test score label\n" + PLAIN,
         "1 007 x 1.5\n0 7 x -0.25\n1 7 y 2\n",
         "1.5 007 x 1\n-2.5e-1 7 x -1\n2 7 y 1\n",
     ],
@@ -95,7 +96,7 @@ def test_a_title_above_a_bare_list_is_skipped_aloud(file):
         ("just some\nplain words\n", "cannot tell the columns.*--columns"),
         (CSV.encode("utf-16"), "not UTF-8"),
         ("1," * 300_000, "too long"),
-        ("model,probe,score" + "," * 5000 + "\na,b,1" * 10_000, "far fewer"),
+        ("model,probe,score" + ",x" * 5000 + "\na,b,1" * 10_000, "far fewer"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -153,6 +154,15 @@ def test_a_header_that_lacks_a_column_is_no_title(file):
         read_trials(file("modelid,side,targettype\n7,a,target\n8,a,nontarget\n"))
 
 
+@pytest.mark.parametrize("corner", ["", "id "])
+def test_a_matrix_that_spaces_separate(file, corner):
+    lines = [
+        f"{name} " + " ".join(str(int(name == other)) for other in "abcdef") for name in "abcdef"
+    ]
+    table = read_scores(file("\n".join([corner + "a b c d e f", *lines])))
+    assert len(table) == 36 and (table["score"] == table["target"]).all()
+
+
 def test_matrices(file):
     with pytest.warns(SameIdWarning, match="1 probes, first 'Total', match no model"):
         read_scores(file(",a,b\na,1,0\nb,0,1\nTotal,1,1\n"))
@@ -189,6 +199,7 @@ def test_trial_lists(file, content):
 
 def test_a_trial_list_without_labels_keeps_its_line_numbers(file):
     table = read_trials(file("a x\n\nb y\n"))
+    assert len(read_trials(file("#1 x\n#2 y\n"))) == 2
     assert table.rows(named=True)[1] == {"model": "b", "probe": "y", LINE: 3}
 
 

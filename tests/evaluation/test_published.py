@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sameid import Calibration, SameIdError, SameIdWarning, evaluate
-from sameid.evaluation.trials import align, is_gallery, people_of, probes_of
+from sameid.evaluation.trials import align, gallery_probes, people_of
 from sameid.io.scores import read_scores
 from sameid.io.trials import read_trials
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sameid.SameIdWarning")
 
 
 def measure(table, p_target=0.01, **options):
-    probes = probes_of(table) if is_gallery(table) else None
+    probes = gallery_probes(table)
     return evaluate(table["score"], table["target"], p_target, probes=probes, **options)
 
 

@@ -15,7 +15,7 @@ from sameid.core.errors import SameIdError, SameIdWarning, near, warn
 from sameid.evaluation.comparison import Difference, paired_test, relative_common_error
 from sameid.evaluation.measures import Evaluation, evaluate
 from sameid.evaluation.roc import Costs
-from sameid.evaluation.trials import align, is_gallery, is_named, people_of, probes_of
+from sameid.evaluation.trials import align, gallery_probes, is_named, people_of, probes_of
 from sameid.scoring.labels import both_kinds
 
 _MOST_VALUES = 1000  # of a column that results are broken down by
@@ -24,14 +24,15 @@ _FEW_VALUES = 12  # beyond this, numbers are cut into quarters and text gets no 
 
 @dataclass(frozen=True)
 class Questions:
-    """What to measure. ``ranks=None`` leaves it to whether the trials form a gallery."""
+    """What to measure."""
 
     costs: Costs = field(default_factory=Costs)
     threshold: float | None = None
     fars: Sequence[float] = (0.01, 0.001)
     by: Sequence[str] = ()
     intervals: bool = True
-    ranks: bool | None = None
+    always_rank: bool = False
+    """Whether to rank probes even if they meet few of the models."""
     calibrated: bool = True
     """Whether scores with no ``llr`` column may be taken for log-likelihood ratios."""
 
@@ -94,8 +95,8 @@ def _measure(table: pl.DataFrame, questions: Questions, threshold: float | None)
         named = table.with_columns(models.alias("#model"), identities.alias("#identity"))
         if not certain:
             warn("people are inferred from the target trials; if some are split, intervals shrink")
-    ranks = is_gallery(table) if questions.ranks is None else questions.ranks
-    evaluation = _evaluate(named, questions.costs, threshold, probes_of(table) if ranks else None)
+    probes = probes_of(table) if questions.always_rank else gallery_probes(table)
+    evaluation = _evaluate(named, questions.costs, threshold, probes)
     results = evaluation.as_dict()
     if not questions.calibrated and "llr" not in table.columns:
         for name in "cllr", "actual_dcf":

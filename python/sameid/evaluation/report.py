@@ -20,9 +20,10 @@ from matplotlib.figure import Figure
 import sameid
 from sameid.evaluation import plots, summary
 from sameid.evaluation.findings import Findings, Pair, main_group
+from sameid.evaluation.measures import Evaluation
 from sameid.evaluation.summary import Cell, Table
 
-_MOST_PLOTS = 12  # of one kind, which bounds the page's size
+_MOST_PLOTS = 12  # of one kind, and systems in one, which bounds the page's size
 _MOST_ROWS = 200
 _WORST = 10
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "sameid", "font.size": 10.5, "pdf.fonttype": 42}
@@ -69,6 +70,7 @@ def render_page(
             for name, system in systems.items()
             if system.settings
         },
+        most_plots=_MOST_PLOTS,
         most_rows=_MOST_ROWS,
         version=sameid.__version__,
     )
@@ -86,9 +88,12 @@ def write_plots(systems: Mapping[str, Findings], pairs: Sequence[Pair], path: Pa
 
 
 def _plots(systems: Mapping[str, Findings], pairs: Sequence[Pair]) -> Iterator[_Plot]:
-    _, found = main_group(systems)
-    yield from _error_plots(systems)
-    for name, evaluation in list(found.items())[:_MOST_PLOTS]:
+    group, found = main_group(systems)
+    best = sorted(found, key=lambda name: found[name].eer)[:_MOST_PLOTS]
+    found = {name: evaluation for name, evaluation in found.items() if name in best}
+    if found:
+        yield from _error_plots(systems, group, found)
+    for name, evaluation in found.items():
         yield _Plot("Score distributions", name, "", partial(plots.distributions, evaluation))
     for pair in pairs[: _MOST_PLOTS // 2]:
         draw = partial(plots.scatter, pair.scores, pair.labels, pair.names)
@@ -102,10 +107,9 @@ def _plots(systems: Mapping[str, Findings], pairs: Sequence[Pair]) -> Iterator[_
     yield from curves[:_MOST_PLOTS]
 
 
-def _error_plots(systems: Mapping[str, Findings]) -> Iterator[_Plot]:
-    group, found = main_group(systems)
-    if not found:
-        return
+def _error_plots(
+    systems: Mapping[str, Findings], group: str, found: Mapping[str, Evaluation]
+) -> Iterator[_Plot]:
     plot = partial(_Plot, "Errors")
     yield plot("DET", "Lower left is better. A dot marks the threshold.", partial(plots.det, found))
     yield plot("ROC", "Upper left is better.", partial(plots.roc, found))

@@ -34,10 +34,14 @@ def describe(table: pl.DataFrame, row: int = 0) -> str:
 
 def count_repeats(table: pl.DataFrame, key: list[str]) -> int:
     """The number of rows that repeat an earlier trial."""
-    hashes = np.sort(table.select(key).hash_rows().to_numpy())
-    if not (hashes[1:] == hashes[:-1]).any():  # far cheaper than comparing the names
+    if _all_differ(table.select(key).hash_rows().to_numpy()):  # far cheaper than comparing names
         return 0
     return len(table) - table.n_unique(key)
+
+
+def _all_differ(hashes: Array) -> bool:
+    ordered = np.sort(hashes)
+    return not (ordered[1:] == ordered[:-1]).any()
 
 
 def distinct(table: pl.DataFrame, key: list[str], column: str, name: str) -> pl.DataFrame:
@@ -99,13 +103,17 @@ def probes_of(table: pl.DataFrame) -> pl.Series:
     return table.select(names).hash_rows()
 
 
-def is_gallery(table: pl.DataFrame) -> bool:
-    """Whether probes meet most models, once each, so that ranks mean something."""
+def gallery_probes(table: pl.DataFrame) -> pl.Series | None:
+    """The probes, if they meet most models, once each, so that ranks mean something."""
     if not is_named(table):
-        return False
+        return None
+    probes = probes_of(table)
+    models = table.select(
+        name for name in ("model", "template") if name in table.columns
+    ).hash_rows()
     # Under a half is enough, for lists that compare only people of one sex.
-    full = len(table) >= 0.4 * table["model"].n_unique() * probes_of(table).n_unique()
-    return full and not count_repeats(table, trial_key([table]))
+    full = len(table) >= 0.4 * models.n_unique() * probes.n_unique()
+    return probes if full and _all_differ(3 * models.to_numpy() + probes.to_numpy()) else None
 
 
 def people_of(table: pl.DataFrame) -> tuple[pl.Series, pl.Series, bool]:

@@ -68,7 +68,7 @@ def write_results(
             systems[name].notes.append("not fused: fusion needs dev trials from two systems")
 
     for name, system in systems.items():
-        system.measure(trials[name], Questions(by=by, ranks=True, calibrated=False))
+        system.measure(trials[name], Questions(by=by, always_rank=True, calibrated=False))
     pairs = compare(systems)
     results = {name: _entry(systems[name], runs.get(name), closed_set) for name in systems}
     page = render_page(systems, pairs, title, [*notes, *[CLOSED_SET] * closed_set])

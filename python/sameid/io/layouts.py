@@ -1,7 +1,6 @@
 """Which column is which, in lists of trials and of scores."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -155,8 +154,3 @@ def _trials_differ(layout: list[str], cells: pl.DataFrame) -> bool:
     """Whether no trial comes twice, near the top."""
     names = [str(place) for place, role in enumerate(layout) if role not in ("score", "target")]
     return not names or not cells.head(1000).select(names).is_duplicated().any()
-
-
-def usual_width(rows: Sequence[Sequence[str]]) -> int:
-    """The commonest number of cells in a row; of equals, that of the later row."""
-    return Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]

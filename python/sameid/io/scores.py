@@ -46,6 +46,13 @@ def read_scores(
         table = table.with_columns(-pl.col("score"))
     if key is not None:
         trials = read_trials(key, key_columns, option="--key-columns")
+        if "target" not in trials.columns:
+            raise SameIdError(f"{key} has no labels, so it cannot serve as the key")
+        names = trial_key([table, trials])
+        table = table.drop(set(trials.columns) - set(names), strict=False)
+        in_step = is_named(table) and table.select(names).equals(trials.select(names))
+        if in_step and not count_repeats(table, names):
+            return trials.drop(LINE).hstack(table.drop(names))
         table = _join(table, trials, path, key, skip_missing)
     if is_named(table) and (repeats := count_repeats(table, trial_key([table]))):
         warn(f"{key or path}: {repeats:,} lines repeat the names of another; all are counted")
@@ -71,14 +78,9 @@ def _with_numbers(table: pl.DataFrame, path: PathLike, skip_missing: bool) -> pl
 def _join(
     scores: pl.DataFrame, trials: pl.DataFrame, path: PathLike, key: PathLike, skip_missing: bool
 ) -> pl.DataFrame:
-    if "target" not in trials.columns:
-        raise SameIdError(f"{key} has no labels, so it cannot serve as the key")
     names = trial_key([scores, trials])
     scores = distinct(scores, names, "score", str(path))
     distinct(trials, names, "target", str(key))
-    scores = scores.drop(set(trials.columns) - set(names), strict=False)
-    if scores.select(names).equals(trials.select(names)):
-        return trials.drop(LINE).hstack(scores.drop(names))
     joined = trials.join(scores, names, how="left", maintain_order="left")
     missing = joined.filter(pl.col("score").is_null())
     if len(missing) == len(joined):
