@@ -43,7 +43,9 @@ def test_an_impostor_with_an_absurd_score_changes_little(rng, failure):
     scores, labels = gaussian(rng, 2000, 2)
     plain = Calibration().fit(scores, labels)
     scores[labels.argmin(), 0] = failure
-    assert Calibration().fit(scores, labels).coef_ == pytest.approx(plain.coef_, rel=0.02)
+    fitted = Calibration().fit(scores, labels)
+    assert fitted.coef_ == pytest.approx(plain.coef_, rel=0.02)
+    assert -1000 < fitted.transform(scores).min() < -100
 
 
 def test_a_few_separable_trials_give_modest_ratios():

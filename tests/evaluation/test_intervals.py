@@ -96,7 +96,7 @@ def test_no_errors_do_not_prove_none(rng):
     result = evaluate(scores + 100 * labels, labels, threshold=50, **people)
     wilson = binomtest(0, result.targets).proportion_ci(method="wilson")
     assert result.intervals["frr"] == pytest.approx(tuple(wilson))
-    assert min(result.intervals[name].high for name in ("eer", "far", "min_dcf")) > 0
+    assert min(high for _, high in result.intervals.values()) > 1e-4
 
 
 def test_too_few_people_get_no_intervals(rng):

@@ -216,8 +216,15 @@ def _intervals(result: Evaluation, drawn: Resamples, costs: Costs) -> dict[str, 
         for name in drawn.values
     }
     # Even with no error at all, these trials could vouch for no lower cost.
-    unseen = [drawn.of_rate("eer", 0, trials[rate]).high for rate in ("far", "frr")]
-    for name, most in ("min_dcf", 1.0), ("actual_dcf", math.inf):
-        low, high = intervals[name]
-        intervals[name] = Interval(low, min(max(high, float(costs.dcf(*np.array(unseen)))), most))
+    unseen = np.array([drawn.of_rate("eer", 0, trials[rate]).high for rate in ("far", "frr")])
+    floors = {
+        "min_dcf": costs.dcf(*unseen),
+        "actual_dcf": costs.dcf(*unseen),
+        "cllr": unseen.mean(),
+    }
+    for name, floor in floors.items():
+        high = max(intervals[name].high, float(floor))
+        intervals[name] = intervals[name]._replace(
+            high=min(high, 1.0) if name == "min_dcf" else high
+        )
     return intervals

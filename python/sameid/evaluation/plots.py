@@ -73,7 +73,7 @@ def distributions(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         ax.stairs(density, edges, fill=True, alpha=0.55, color=colour, label=label)
     if evaluation.threshold is not None:
         ax.axvline(evaluation.threshold, color="0.2", linestyle="--", lw=1, label="threshold")
-    ax.set_yticks([])
+    ax.set(yticks=[], ylim=(0, 1.25 * ax.get_ylim()[1]))
     return _legend(ax, "upper right")
 
 
@@ -123,7 +123,7 @@ def epc(dev: Systems, test: Systems, ax: Axes | None = None) -> Axes:
     weights = np.linspace(0.02, 0.98, 49)
     for (tuned, _), (found, style) in zip(_each(dev), _each(test), strict=True):
         ax.plot(weights, 100 * found.roc.epc(tuned.roc, weights), **style)
-    ax.set(xlim=(0, 1), ylim=(0, None))
+    ax.set(xlim=(0, 1), ylim=(0, max(0.1, 1.15 * ax.get_ylim()[1])))
     return _legend(ax, "upper center")
 
 
@@ -190,6 +190,9 @@ def _legend(ax: Axes, place: Any) -> Axes:
 
 
 def _logarithmic(ax: Axes) -> Axes:
+    """For a percentage against a logarithmic axis."""
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(max(bottom, -0.5), min(top, 100 + (100 - bottom) / 50))
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()

@@ -83,7 +83,7 @@ def write_plots(systems: Mapping[str, Findings], pairs: Sequence[Pair], path: Pa
     with _drawing(), PdfPages(path, metadata={"CreationDate": None}) as pages:
         for plot in _plots(systems, pairs):
             figure = _draw(plot)
-            figure.suptitle(plot.title, parse_math=False)
+            figure.axes[0].set_title(plot.title, parse_math=False)
             pages.savefig(figure, dpi=300, bbox_inches="tight")
 
 

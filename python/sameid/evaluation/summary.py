@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 Results = Mapping[str, Mapping[str, Any]]
 
-CLOSED_SET = "Closed set: the same people are in training and test; new people will fare worse."
+CLOSED_SET = "Closed set: the people tested were trained on; new people will fare worse."
 HEADINGS = {
     "targets": "targets",
     "nontargets": "non-targets",

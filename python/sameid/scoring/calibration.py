@@ -13,7 +13,7 @@ from sameid.core.parallel import single_blas_thread
 from sameid.scoring.labels import as_labels
 
 _BLOCK = 2**14
-_FARTHEST = 100  # spreads from the centre; in training, a wilder score counts as this far
+_FARTHEST = 100  # spreads from the centre
 
 
 class Calibration(TransformerMixin, BaseEstimator):
@@ -23,8 +23,9 @@ class Calibration(TransformerMixin, BaseEstimator):
     ``ridge`` is the precision of a Gaussian prior on each standardised slope. It keeps the
     ratios modest when a few trials happen to be separable, and fades as trials are added.
 
-    After ``fit``, the ratio is ``intercept_ + scores @ coef_``. Each quality measure q, clipped
-    to ``quality_range_`` and mapped to [-1, 1], adds ``q * ([1, scores] @ quality_coef_[i])``.
+    After ``fit``, the ratio is ``intercept_ + scores @ coef_``, with absurd scores (a failure
+    written as -1e9) clipped to ``score_limits_``. Each quality measure q, clipped to
+    ``quality_range_`` and mapped to [-1, 1], adds ``q * ([1, scores] @ quality_coef_[i])``.
     """
 
     def __init__(
@@ -49,17 +50,18 @@ class Calibration(TransformerMixin, BaseEstimator):
         targets = as_labels(labels, (len(columns),))
         measures = _as_quality(quality, len(columns))
         limits = np.array([measures.min(0), measures.max(0)], float)
-        centre, spread = _balanced_moments(columns, targets)
+        centre, spread = _centre_and_spread(columns, targets)
+        sane = centre + np.array([[-_FARTHEST], [_FARTHEST]]) * spread
 
         def terms(rows: slice) -> Array:
-            standard = ((columns[rows] - centre) / spread).clip(-_FARTHEST, _FARTHEST)
+            standard = (columns[rows].clip(*sane) - centre) / spread
             return _terms(standard, measures[rows], limits)
 
         with single_blas_thread():
             weights = self._minimise(terms, targets).reshape(-1, 1 + columns.shape[1])
             weights[:, 1:] /= spread
             weights[:, 0] -= weights[:, 1:] @ centre
-        self.n_features_in_ = columns.shape[1]
+        self.n_features_in_, self.score_limits_ = columns.shape[1], sane
         self.intercept_, self.coef_ = float(weights[0, 0]), weights[0, 1:].copy()
         self.quality_coef_, self.quality_range_ = weights[1:].copy(), limits
         return self
@@ -78,7 +80,8 @@ class Calibration(TransformerMixin, BaseEstimator):
         weights = np.r_[self.intercept_, self.coef_, self.quality_coef_.ravel()]
         llrs = np.empty(len(columns))
         for rows in blocks(len(columns), _BLOCK):
-            terms = _terms(columns[rows], measures[rows], self.quality_range_)
+            sane = columns[rows].clip(*self.score_limits_)
+            terms = _terms(sane, measures[rows], self.quality_range_)
             llrs[rows] = (weights[:, None] * terms).sum(0)  # not BLAS: equal scores must stay tied
         return llrs
 
@@ -138,7 +141,7 @@ def _as_quality(quality: ArrayLike | None, trials: int) -> Array:
     return measures
 
 
-def _balanced_moments(columns: Array, targets: Array) -> tuple[Array, Array]:
+def _centre_and_spread(columns: Array, targets: Array) -> tuple[Array, Array]:
     """Each column's centre and spread, by medians, so that a failure scored -1e9 moves neither."""
     kinds = [columns[kind] for kind in (targets, ~targets)]
     centre = np.mean([np.median(kind, axis=0) for kind in kinds], axis=0, dtype=float)
