@@ -24,7 +24,7 @@ Systems = Evaluation | Mapping[str, Evaluation]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 _KINDS = ("different people", "#d55e00"), ("same person", "#0072b2")
-_PERCENTS = np.array([1e-5, 1e-4, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99])
+_PERCENTS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99])
 
 
 def det(systems: Systems, ax: Axes | None = None) -> Axes:
@@ -73,7 +73,7 @@ def distributions(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         ax.stairs(density, edges, fill=True, alpha=0.55, color=colour, label=label)
     if evaluation.threshold is not None:
         ax.axvline(evaluation.threshold, color="0.2", linestyle="--", lw=1, label="threshold")
-    ax.set_yticks([])
+    ax.set(yticks=[], ylim=(0, 1.25 * ax.get_ylim()[1]))
     return _legend(ax, "upper right")
 
 
@@ -111,9 +111,9 @@ def open_set(systems: Systems, ax: Axes | None = None) -> Axes:
         strangers = np.sort(ranking.rivals[~ranking.enrolled])
         if not len(strangers):
             raise SameIdError("an open-set plot needs probes of people who are not enrolled")
-        cuts = np.r_[strangers[-np.geomspace(len(strangers), 1, 100).astype(int)], np.inf]
-        alarms = 1 - strangers.searchsorted(cuts) / len(strangers)
-        ax.plot(100 * alarms[:-1], [100 * ranking.detection_rate(c) for c in cuts[:-1]], **style)
+        cuts = np.unique(strangers[-np.geomspace(len(strangers), 1, 100).astype(int)])
+        rates = [(ranking.false_alarm_rate(cut), ranking.detection_rate(cut)) for cut in cuts]
+        ax.plot(*100 * np.array(rates).T, **style)
     return _legend(_logarithmic(ax), "lower right")
 
 
@@ -123,7 +123,7 @@ def epc(dev: Systems, test: Systems, ax: Axes | None = None) -> Axes:
     weights = np.linspace(0.02, 0.98, 49)
     for (tuned, _), (found, style) in zip(_each(dev), _each(test), strict=True):
         ax.plot(weights, 100 * found.roc.epc(tuned.roc, weights), **style)
-    ax.set(xlim=(0, 1), ylim=(0, None))
+    ax.set(xlim=(0, 1), ylim=(0, max(0.1, 1.15 * ax.get_ylim()[1])))
     return _legend(ax, "upper center")
 
 
@@ -185,11 +185,14 @@ def _plain(name: str) -> str:
 
 def _legend(ax: Axes, place: Any) -> Axes:
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc=place, fontsize="small", edgecolor="none")
+        ax.legend(loc=place, fontsize="small", edgecolor="none", markerscale=2.5)
     return ax
 
 
 def _logarithmic(ax: Axes) -> Axes:
+    """For a percentage against a logarithmic axis."""
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(max(bottom, -0.5), min(top, 100 + (100 - bottom) / 50))
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()

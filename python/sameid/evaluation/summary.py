@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 Results = Mapping[str, Mapping[str, Any]]
 
-CLOSED_SET = "Closed set: the same people are in training and test; new people will fare worse."
+CLOSED_SET = "Closed set: the people tested were trained on; new people will fare worse."
 HEADINGS = {
     "targets": "targets",
     "nontargets": "non-targets",
@@ -62,7 +62,7 @@ def _cell(results: Mapping[str, Any], measure: str, digits: int) -> Cell:
         return Cell("-")
     values = [results[measure], *results.get("intervals", {}).get(measure, ())]
     text, *ends = (number(HEADINGS[measure], value, digits) for value in values)
-    return Cell(text, " to ".join(ends))
+    return Cell(text, "-".join(ends))
 
 
 def groups_of(results: Results) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
@@ -82,7 +82,7 @@ def _table(
 def overview(results: Results, measures: Sequence[str]) -> Table:
     """A row for each system and group, with those of the measures that any of them has."""
     rows = [([system, group], found) for system, group, found in groups_of(results)]
-    return _table(["system", "group"], rows, measures)
+    return _table(["system", "set"], rows, measures)
 
 
 def details(columns: Mapping[str, Mapping[str, Any]]) -> Table:
@@ -132,6 +132,15 @@ def comparisons(results: Results) -> Table:
                 ]
             )
     return Table(["system", "against", "EER change", "p", "common errors %"], rows, 2)
+
+
+def reading_notes(results: Results) -> list[str]:
+    """What a reader must know of scores that were never calibrated."""
+    gaps = (found.get("cllr", 0) - found.get("min_cllr", 0) for *_, found in groups_of(results))
+    uncalibrated = (
+        "Cllr and actDCF suggest poorly calibrated scores; 'sameid fuse' calibrates them."
+    )
+    return [uncalibrated] if max(gaps, default=0) > 0.1 else []
 
 
 def notes(by_system: Mapping[str, Sequence[str]]) -> list[str]:
