@@ -38,7 +38,9 @@ void bind_scoring(py::module_& module) {
       const auto rows = matrix_of<const T>(vectors);
       const auto scaled = matrix_of<T>(out, rows.rows, rows.columns);
       require(rows.columns > 0, "vectors that are not empty");
-      return released(threads, [&](Workers& workers) { return normalise_lengths(workers, rows, length, scaled); });
+      return released(threads, [&](Workers& workers) {
+        return normalise_lengths(workers, rows, length, scaled);
+      });
     });
   });
 

@@ -45,10 +45,15 @@ def planted(rng, identities, between=0, within=2, components=6, width=4, frames=
     """Statistics drawn from a JFA model, and its V and U in the features' units."""
     ubm = sameid.GMM.from_parameters(*mixture(rng, components, width))
     deviations, people = np.sqrt(ubm.variances_), identities.max() + 1
-    v, u = (rng.normal(0, 0.6, (components, width, r)) * deviations[..., None] for r in (between, within))
+    v, u = (
+        rng.normal(0, 0.6, (components, width, r)) * deviations[..., None]
+        for r in (between, within)
+    )
     own = np.einsum("cdr,ir->icd", v, rng.standard_normal((people, between)))
     own += rng.normal(0, 0.5, own.shape) * deviations
-    offsets = own[identities] + np.einsum("cdr,ir->icd", u, rng.standard_normal((len(identities), within)))
+    offsets = own[identities] + np.einsum(
+        "cdr,ir->icd", u, rng.standard_normal((len(identities), within))
+    )
     counts = rng.gamma(2, frames / components / 2, (len(identities), components, 1))
     sums = counts * offsets + np.sqrt(counts) * deviations * rng.standard_normal(offsets.shape)
     squares = sums**2 / counts + np.maximum(counts - 1, 0) * ubm.variances_
@@ -67,8 +72,14 @@ def whitened_loading(loading, ubm):
 
 def embeddings(rng, sizes, width=12, rank=4):
     """Vectors drawn from a PLDA model, their identities, and its mean and two covariances."""
-    between, mixing = rng.normal(0, 1, (width, rank)), np.eye(width) + rng.normal(0, 0.5 / width**0.5, (width, width))
-    identities, mean = rng.permutation(np.repeat(np.arange(len(sizes)), sizes)), rng.normal(0, 2, width)
+    between, mixing = (
+        rng.normal(0, 1, (width, rank)),
+        np.eye(width) + rng.normal(0, 0.5 / width**0.5, (width, width)),
+    )
+    identities, mean = (
+        rng.permutation(np.repeat(np.arange(len(sizes)), sizes)),
+        rng.normal(0, 2, width),
+    )
     people = rng.standard_normal((len(sizes), rank)) @ between.T
     vectors = mean + people[identities] + rng.standard_normal((len(identities), width)) @ mixing.T
     return vectors, identities, (mean, between @ between.T, mixing @ mixing.T)

@@ -112,14 +112,16 @@ void Cholesky<T>::solve() {
   if (sides_ == 1) {
     T* solution = added_.data();
     for (Index i = order_ - 1; i >= 0; --i)
-      x[i][0] = solution[i] = (x[i][0] - dot(row(i) + i + 1, solution + i + 1, order_ - i - 1)) / row(i)[i];
+      x[i][0] = solution[i] =
+          (x[i][0] - dot(row(i) + i + 1, solution + i + 1, order_ - i - 1)) / row(i)[i];
     return;
   }
   for (Index end = order_; end > 0; end -= kTileRows) {
     const Range strip{std::max<Index>(end - kTileRows, 0), end}, below{end, order_};
     if (below.size())
       Product<T>::multiply(values_.row_range(strip).column_range(below),
-                           Panels<T>::in_place(x.row_range(below)), x.row_range(strip), Write::kSubtract);
+                           Panels<T>::in_place(x.row_range(below)), x.row_range(strip),
+                           Write::kSubtract);
     for (Index i = strip.end - 1; i >= strip.begin; --i) {
       for (Index k = i + 1; k < strip.end; ++k) add_scaled(x[i], -row(i)[k], x[k], sides_);
       const T inverse = 1 / row(i)[i];

@@ -29,17 +29,20 @@ void add_second_moments(Workers& workers, Matrix<const float> counts, Matrix<con
   Multiplier::transpose(counts, weights);
   std::fill_n(weights[components], counts.rows, 1.f);
   workers.run(
-      ceil_div(seconds.columns, kColumns), [&] { return Buffer<float>((counts.rows + kRows) * kColumns); },
+      ceil_div(seconds.columns, kColumns),
+      [&] { return Buffer<float>((counts.rows + kRows) * kColumns); },
       [&](Index task, Buffer<float>& scratch) {
         const Range columns = block_of(task, kColumns, seconds.columns);
-        const auto panels = Panels<float>::packed(&scratch[kRows * kColumns], counts.rows, columns.size());
+        const auto panels =
+            Panels<float>::packed(&scratch[kRows * kColumns], counts.rows, columns.size());
         Multiplier::pack(seconds.column_range(columns), panels);
         for_each_block({0, weights.rows}, kRows, [&](Range rows) {
           const Matrix<float> tile{scratch.data(), rows.size(), columns.size(), kColumns};
           Multiplier::multiply(weights.row_range(rows), panels, tile);
           for (Index c = rows.begin; c < rows.end; ++c)
-            add_widened((c < components ? moments.weighted[c] : moments.total.data()) + columns.begin,
-                        tile[c - rows.begin], columns.size());
+            add_widened(
+                (c < components ? moments.weighted[c] : moments.total.data()) + columns.begin,
+                tile[c - rows.begin], columns.size());
         });
       });
 }
@@ -65,13 +68,15 @@ double infer_factors(Workers& workers, const Subspace& subspace, const Items& it
       system.unpack(matrices[i]);
       for (Index r = 0; r < rank; ++r) system.sides()[r][0] = mean[r];
       double objective = -system.factor(1);
-      for (Index r = 0; r < rank; ++r) objective += double(system.sides()[r][0]) * system.sides()[r][0];
+      for (Index r = 0; r < rank; ++r)
+        objective += double(system.sides()[r][0]) * system.sides()[r][0];
       objectives[range.begin + i] = objective / 2;
       system.solve();
       for (Index r = 0; r < rank; ++r) mean[r] = system.sides()[r][0];
       if (!training) return;
       system.pack_inverse(matrices[i]);
-      for (Index r = 0; r < rank; ++r) add_scaled(matrices[i] + packed_row(r, rank), mean[r], mean + r, rank - r);
+      for (Index r = 0; r < rank; ++r)
+        add_scaled(matrices[i] + packed_row(r, rank), mean[r], mean + r, rank - r);
     };
     workers.run(
         ceil_div(batch.size(), kItemsPerTask), [&] { return Cholesky<float>(rank, 1, training); },
@@ -87,7 +92,8 @@ double infer_factors(Workers& workers, const Subspace& subspace, const Items& it
 void add_cross_moments(Workers& workers, const Items& items, Matrix<const float> means,
                        Matrix<double> cross) {
   const Index rank = means.columns, width = items.width(), components = items.counts.columns;
-  const Index step = batch_size(items.size(), kDepthBlock), together = std::max<Index>(1, 256 / width);
+  const Index step = batch_size(items.size(), kDepthBlock),
+              together = std::max<Index>(1, 256 / width);
   const Buffer<float> turned(rank * step);
   for_each_block({0, items.size()}, step, [&](Range range) {
     const Matrix<float> weights = turned.matrix(rank, range.size());
@@ -95,11 +101,13 @@ void add_cross_moments(Workers& workers, const Items& items, Matrix<const float>
     workers.run(
         ceil_div(components, together),
         [&] {
-          return std::pair(Buffer<float>(Panels<float>::size(step, together * width)), Buffer<float>(rank * together * width));
+          return std::pair(Buffer<float>(Panels<float>::size(step, together * width)),
+                           Buffer<float>(rank * together * width));
         },
         [&](Index task, auto& scratch) {
           const Range part = block_of(task, together, components);
-          const auto panels = Panels<float>::packed(scratch.first.data(), range.size(), part.size() * width);
+          const auto panels =
+              Panels<float>::packed(scratch.first.data(), range.size(), part.size() * width);
           const Matrix<float> tile = scratch.second.matrix(rank, panels.columns);
           for (Index i = 0; i < range.size(); ++i) {
             items.read(range.begin + i, part, tile[0]);
@@ -107,7 +115,8 @@ void add_cross_moments(Workers& workers, const Items& items, Matrix<const float>
           }
           Multiplier::multiply(weights, panels, tile);
           for (Index c = part.begin; c < part.end; ++c)
-            for (Index r = 0; r < rank; ++r) add_widened(cross[c * rank + r], tile[r] + (c - part.begin) * width, width);
+            for (Index r = 0; r < rank; ++r)
+              add_widened(cross[c * rank + r], tile[r] + (c - part.begin) * width, width);
         });
   });
 }
@@ -126,7 +135,8 @@ void update_loading(Workers& workers, Matrix<const double> weighted, Matrix<cons
         system.unpack(weighted[c]);
         for (Index r = 0; r < rank; ++r) {
           const double ridge = kShift + kRelative * system.row(r)[r];
-          for (Index d = 0; d < width; ++d) solution[r][d] = cross[c * rank + r][d] + ridge * own[d][r];
+          for (Index d = 0; d < width; ++d)
+            solution[r][d] = cross[c * rank + r][d] + ridge * own[d][r];
         }
         system.factor(kShift, kRelative);
         system.solve();

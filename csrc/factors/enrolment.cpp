@@ -37,7 +37,9 @@ Table totals(Workers& workers, const People& people, Matrix<const float> values)
 class Factored {
  public:
   Factored(Workers& workers, const Subspace& subspace, Matrix<const float> counts)
-      : subspace_(subspace), factors_(counts.rows, packed_size(subspace.rank)), means_(counts.rows, subspace.rank) {
+      : subspace_(subspace),
+        factors_(counts.rows, packed_size(subspace.rank)),
+        means_(counts.rows, subspace.rank) {
     subspace.precisions(workers, counts, factors_);
     workers.run(
         counts.rows, [&] { return Cholesky<float>(subspace.rank, 0); },
@@ -52,7 +54,9 @@ class Factored {
   Matrix<const float> means(Workers& workers, const Items& items, const std::vector<Index>& rows) {
     const Matrix<float> out = means_.row_range({0, items.size()});
     subspace_.project(workers, items, out);
-    workers.run(items.size(), [&](Index i) { Cholesky<float>::solve_packed(factors_[rows[i]], subspace_.rank, out[i]); });
+    workers.run(items.size(), [&](Index i) {
+      Cholesky<float>::solve_packed(factors_[rows[i]], subspace_.rank, out[i]);
+    });
     return out;
   }
 
@@ -100,7 +104,8 @@ void gauss_seidel(Workers& workers, const OffsetModel& model, const People& peop
     // u = g (r - N V y), with g = prior / (1 + prior N)
     for (Index c = 0; c < counts.columns; ++c)
       for (Index i = c * width, n = 0; n < width; ++i, ++n)
-        u[i] = model.prior[i] / (1 + model.prior[i] * counts[person][c]) * (new_r[i] - counts[person][c] * vy[i]);
+        u[i] = model.prior[i] / (1 + model.prior[i] * counts[person][c]) *
+               (new_r[i] - counts[person][c] * vy[i]);
     double length = 0, change = 0, agreement = 0;
     for (Index i = 0; i < size; ++i) {
       const float value = vy[i] + u[i], step = value - offset[i];
@@ -126,13 +131,16 @@ void gauss_seidel(Workers& workers, const OffsetModel& model, const People& peop
     const auto of_active = [&](Matrix<float> table) { return picked(table, active.people); };
     if (identities)  // y = L_V^-1 V'(r - N u)
       model.identities->expand(
-          workers, identities->means(workers, {of_active(counts), of_active(sums), of_active(own)}, active.people),
+          workers,
+          identities->means(workers, {of_active(counts), of_active(sums), of_active(own)},
+                            active.people),
           of_active(shared));
     for (const Index person : active.people)
       std::transform(own[person], own[person] + size, shared[person], guess[person], std::plus());
     // x_j = L_U^-1 U'(f_j - N_j (V y + u))
     Items recordings{picked(people.recordings.counts, active.recordings),
-                     picked(people.recordings.sums, active.recordings), picked<float>(guess, active.owners)};
+                     picked(people.recordings.sums, active.recordings),
+                     picked<float>(guess, active.owners)};
     const Matrix<const float> factors = sessions.means(workers, recordings, active.recordings);
     recordings.offsets = {};
     model.sessions.residuals(workers, recordings, factors, active.starts, of_active(new_sums));
@@ -154,25 +162,29 @@ void exact_isv(Workers& workers, const Subspace& sessions, double relevance, con
     workers.run(people.size(), [&](Index person) {
       for (Index c = 0; c < components; ++c) {
         const float gain = 1 / (relevance + counts[person][c]);
-        for (Index i = c * width; i < (c + 1) * width; ++i) offsets[person][i] = gain * sums[person][i];
+        for (Index i = c * width; i < (c + 1) * width; ++i)
+          offsets[person][i] = gain * sums[person][i];
       }
     });
   };
 
-  // Eliminating u leaves K x = U'(f_j - N_j g f), with K_jk = [j = k] I + sum_c O_jk,c U_c' U_c / v_c
-  // and O_jk,c = [j = k] n_jc - g_c n_jc n_kc.
+  // Eliminating u leaves K x = U'(f_j - N_j g f), with K_jk = [j = k] I + sum_c O_jk,c U_c' U_c /
+  // v_c and O_jk,c = [j = k] n_jc - g_c n_jc n_kc.
   std::vector<Index> owners, first_pair{0};
   for (Index person = 0; person < people.size(); ++person) {
     owners.insert(owners.end(), people.recordings_of(person).size(), person);
     first_pair.push_back(first_pair.back() + packed_size(people.recordings_of(person).size()));
   }
-  const Table couplings(first_pair.back(), components), blocks(first_pair.back(), packed_size(rank));
+  const Table couplings(first_pair.back(), components),
+      blocks(first_pair.back(), packed_size(rank));
   workers.run(people.size(), [&](Index person) {
     const Range own = people.recordings_of(person);
     for (Index j = own.begin, pair = first_pair[person]; j < own.end; ++j)
       for (Index k = j; k < own.end; ++k, ++pair)
         for (Index c = 0; c < components; ++c)
-          couplings[pair][c] = recordings.counts[j][c] * ((j == k) - recordings.counts[k][c] / (relevance + counts[person][c]));
+          couplings[pair][c] =
+              recordings.counts[j][c] *
+              ((j == k) - recordings.counts[k][c] / (relevance + counts[person][c]));
   });
   sessions.precisions(workers, couplings, blocks);
   shrink(totals(workers, people, recordings.sums));

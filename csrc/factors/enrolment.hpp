@@ -16,9 +16,9 @@ struct People {
 
 struct OffsetModel {
   Subspace sessions;
-  const Subspace* identities;       // none for ISV
-  std::span<const float> prior;     // (C * D)
-  std::span<const float> precision; // (C * D): 1 / v, by which changes are measured
+  const Subspace* identities;        // none for ISV
+  std::span<const float> prior;      // (C * D)
+  std::span<const float> precision;  // (C * D): 1 / v, by which changes are measured
 };
 
 // Algorithm 3, from zero, into `offsets` (people, C * D). With a tolerance of 0 it makes exactly

@@ -15,7 +15,8 @@ struct Items {
   Index size() const { return counts.rows; }
   Index width() const { return sums.columns / counts.columns; }
   Items part(Range range) const {
-    return {counts.row_range(range), sums.row_range(range), offsets ? offsets.row_range(range) : offsets};
+    return {counts.row_range(range), sums.row_range(range),
+            offsets ? offsets.row_range(range) : offsets};
   }
   // One item's sums for a range of components.
   void read(Index item, Range components, float* out) const;
@@ -26,23 +27,29 @@ struct Subspace {
   float* memory;  // `size()` values, derived from the loading by `prepare`
 
   // (C, packed): T_c' T_c / v_c
-  Panels<float> products() const { return Panels<float>::packed(memory, components, packed_size(rank)); }
+  Panels<float> products() const {
+    return Panels<float>::packed(memory, components, packed_size(rank));
+  }
   // (C * D, R): T / v
   Panels<float> projector() const {
-    return Panels<float>::packed(memory + Panels<float>::size(components, packed_size(rank)), components * width, rank);
+    return Panels<float>::packed(memory + Panels<float>::size(components, packed_size(rank)),
+                                 components * width, rank);
   }
   // (R, D): T_c'
   Panels<float> expander(Index component) const {
     return Panels<float>::packed(projector().data + Panels<float>::size(components * width, rank) +
-                                     component * Panels<float>::size(rank, width), rank, width);
+                                     component * Panels<float>::size(rank, width),
+                                 rank, width);
   }
   Index size() const {
-    return Panels<float>::size(components, packed_size(rank)) + Panels<float>::size(components * width, rank) +
+    return Panels<float>::size(components, packed_size(rank)) +
+           Panels<float>::size(components * width, rank) +
            components * Panels<float>::size(rank, width);
   }
 
   // From the loading (C * D, R) and the variances (C * D).
-  void prepare(Workers& workers, Matrix<const float> loading, std::span<const double> variances) const;
+  void prepare(Workers& workers, Matrix<const float> loading,
+               std::span<const double> variances) const;
 
   // out (items, packed) = sum_c n_c T_c' T_c / v_c, which is L less the identity.
   void precisions(Workers& workers, Matrix<const float> counts, Matrix<float> out) const;

@@ -35,7 +35,8 @@ void set_evidence(Workers& workers, std::span<const double> psi, std::span<const
     for (Index i = rows.begin; i < rows.end; ++i) {
       posterior.set_size(sizes[i]);
       double total = -posterior.log_determinant;
-      for (Index k = 0; k < sums.columns; ++k) total += sums[i][k] * sums[i][k] * posterior.variances[k];
+      for (Index k = 0; k < sums.columns; ++k)
+        total += sums[i][k] * sums[i][k] * posterior.variances[k];
       out[i] = total / 2;
     }
   });
@@ -44,7 +45,8 @@ void set_evidence(Workers& workers, std::span<const double> psi, std::span<const
 double expect_identities(Workers& workers, const ClassRows& classes, Panels<const double> projector,
                          std::span<const double> psi, const IdentityMoments& out) {
   constexpr Index kRows = 256;
-  const Index rank = psi.size(), width = classes.sums.columns, padded = round_up(rank, kLanes<double>);
+  const Index rank = psi.size(), width = classes.sums.columns,
+              padded = round_up(rank, kLanes<double>);
   // One product gives all moments: h' [f | J h | h].
   const Index columns = width + 2 * rank;
   double evidence = 0;
@@ -54,8 +56,9 @@ double expect_identities(Workers& workers, const ClassRows& classes, Panels<cons
   workers.run(
       ceil_div(classes.sums.rows, kRows),
       [&] {
-        return Memory{Buffer<double>(kRows * padded), Buffer<double>(Panels<double>::size(kRows, columns)),
-                      Buffer<double>(columns), Buffer<double>(rank * columns)};
+        return Memory{Buffer<double>(kRows * padded),
+                      Buffer<double>(Panels<double>::size(kRows, columns)), Buffer<double>(columns),
+                      Buffer<double>(rank * columns)};
       },
       [&](Index task, Memory& memory) {
         const Range rows = block_of(task, kRows, classes.sums.rows);
@@ -68,18 +71,21 @@ double expect_identities(Workers& workers, const ClassRows& classes, Panels<cons
         std::vector<double> variances(2 * rank), first(2 * rank);  // plain, then weighted by J
         double total = 0;
         for (Index i = 0; i < rows.size(); ++i) {
-          const double size = classes.sizes[rows.begin + i], copies = classes.multiplicity[rows.begin + i];
+          const double size = classes.sizes[rows.begin + i],
+                       copies = classes.multiplicity[rows.begin + i];
           double *h = means[i], *row = memory.row.data();
           posterior.set_size(size);
           std::copy_n(classes.sums[rows.begin + i], width, row);
           std::copy_n(h, rank, row + width);
           for (Index k = 0; k < rank; ++k) h[k] *= posterior.variances[k];
           total += (dot(h, row + width, rank) - copies * posterior.log_determinant) / 2;
-          for (Index k = 0; k < rank; ++k) row[width + k] = size * h[k], row[width + rank + k] = h[k];
+          for (Index k = 0; k < rank; ++k)
+            row[width + k] = size * h[k], row[width + rank + k] = h[k];
           Product<double>::pack(memory.row.matrix(1, columns), panels.depth_range({i, i + 1}));
           for (const Index by_size : {0, 1}) {
             const double weight = by_size ? size : 1;
-            add_scaled(&variances[by_size * rank], copies * weight, posterior.variances.data(), rank);
+            add_scaled(&variances[by_size * rank], copies * weight, posterior.variances.data(),
+                       rank);
             add_scaled(&first[by_size * rank], weight, h, rank);
           }
         }
@@ -109,7 +115,8 @@ void score_weighted(Workers& workers, std::span<const float> psi, Matrix<const f
       [&](Index task, Buffer<float>& lanes) {  // a probe to a lane
         const Range columns = block_of(task % across, kStep, probes.rows);
         const Range rows = block_of(task / across, kModels, models.rows);
-        Product<float>::pack_transposed(probes.row_range(columns), {lanes.data(), rank + 2, kStep, kStep, 0});
+        Product<float>::pack_transposed(probes.row_range(columns),
+                                        {lanes.data(), rank + 2, kStep, kStep, 0});
         for (Index i = rows.begin; i < rows.end; ++i) {
           const float* model = models[i];
           const Floats size = load(&lanes[rank * kStep]) + model[rank];
@@ -126,8 +133,11 @@ void score_weighted(Workers& workers, std::span<const float> psi, Matrix<const f
             exponent += (Mask<float>(mantissa) >> 23) - 127;
             mantissa = Floats((Mask<float>(mantissa) & 0x007fffff) | 0x3f800000);
           });
-          const Floats logs = logarithm(mantissa) + __builtin_convertvector(exponent, Floats) * 0.693147181f;
-          store_first(out[i] + columns.begin, (squares - logs) * 0.5f - model[rank + 1] - load(&lanes[(rank + 1) * kStep]), columns.size());
+          const Floats logs =
+              logarithm(mantissa) + __builtin_convertvector(exponent, Floats) * 0.693147181f;
+          store_first(out[i] + columns.begin,
+                      (squares - logs) * 0.5f - model[rank + 1] - load(&lanes[(rank + 1) * kStep]),
+                      columns.size());
         }
       });
 }

@@ -20,10 +20,10 @@ struct ClassRows {
 };
 
 struct IdentityMoments {
-  Matrix<double> cross;        // Rxh' (r, D): sum h f'
-  Matrix<double> weighted;     // Rhh (r, r): sum J E[h h']
-  Matrix<double> plain;        // (r, r): sum E[h h']
-  Matrix<double> first;        // (2, r): sum h, and sum J h
+  Matrix<double> cross;     // Rxh' (r, D): sum h f'
+  Matrix<double> weighted;  // Rhh (r, r): sum J E[h h']
+  Matrix<double> plain;     // (r, r): sum E[h h']
+  Matrix<double> first;     // (2, r): sum h, and sum J h
 };
 
 // The posterior moments of the identity factors h, added to `out`; `projector` is Q F, (D, r).

@@ -8,7 +8,8 @@ namespace sameid {
 
 template <class T>
 void add_scatter(Workers& workers, Matrix<const T> rows, std::span<const double> pivot,
-                 std::span<const Index> classes, std::span<const double> weights, const ScatterSums& out) {
+                 std::span<const Index> classes, std::span<const double> weights,
+                 const ScatterSums& out) {
   constexpr Index kDepth = 128, kChunk = 32 * kDepth;
   const Index width = rows.columns, stride = (ceil_div(width, 8) | 1) * 8;
   const Index chunks = ceil_div(rows.rows, kChunk);
@@ -21,7 +22,8 @@ void add_scatter(Workers& workers, Matrix<const T> rows, std::span<const double>
   };
 
   workers.run(
-      chunks, [&] { return std::pair(Buffer<double>(kDepth * stride), Buffer<double>(width * stride)); },
+      chunks,
+      [&] { return std::pair(Buffer<double>(kDepth * stride), Buffer<double>(width * stride)); },
       [&](Index task, auto& scratch) {
         const Range chunk = block_of(task, kChunk, rows.rows);
         const Matrix<double> upper = scratch.second.matrix(width, stride);
@@ -44,7 +46,8 @@ void add_scatter(Workers& workers, Matrix<const T> rows, std::span<const double>
           });
         });
         workers.in_order(task, [&] {
-          for (Index i = 0; i < width; ++i) add_scaled(out.products[i] + i, 1.0, upper[i] + i, width - i);
+          for (Index i = 0; i < width; ++i)
+            add_scaled(out.products[i] + i, 1.0, upper[i] + i, width - i);
           for (Index row = chunk.begin; row < chunk.end; ++row) add_to_class(row);
         });
       });
@@ -52,9 +55,9 @@ void add_scatter(Workers& workers, Matrix<const T> rows, std::span<const double>
     for (Index j = 0; j < i; ++j) out.products[i][j] = out.products[j][i];
 }
 
-template void add_scatter(Workers&, Matrix<const float>, std::span<const double>, std::span<const Index>,
-                          std::span<const double>, const ScatterSums&);
-template void add_scatter(Workers&, Matrix<const double>, std::span<const double>, std::span<const Index>,
-                          std::span<const double>, const ScatterSums&);
+template void add_scatter(Workers&, Matrix<const float>, std::span<const double>,
+                          std::span<const Index>, std::span<const double>, const ScatterSums&);
+template void add_scatter(Workers&, Matrix<const double>, std::span<const double>,
+                          std::span<const Index>, std::span<const double>, const ScatterSums&);
 
 }  // namespace sameid

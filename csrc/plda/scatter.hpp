@@ -13,6 +13,7 @@ struct ScatterSums {
 // With x = row - pivot. `weights` may be empty, for ones.
 template <class T>
 void add_scatter(Workers& workers, Matrix<const T> rows, std::span<const double> pivot,
-                 std::span<const Index> classes, std::span<const double> weights, const ScatterSums& out);
+                 std::span<const Index> classes, std::span<const double> weights,
+                 const ScatterSums& out);
 
 }  // namespace sameid

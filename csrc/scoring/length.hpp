@@ -28,7 +28,8 @@ bool normalise_lengths(Workers& workers, Matrix<const T> rows, double length, Ma
         if (!std::isfinite(squares)) sound = false;
       }
       const T scale = length / std::sqrt(double(squares));
-      for (Index d = 0; d < width; d += kLanes<T>) store_first(out[i] + d, load_first(row + d, width - d) * scale, width - d);
+      for (Index d = 0; d < width; d += kLanes<T>)
+        store_first(out[i] + d, load_first(row + d, width - d) * scale, width - d);
     }
   });
   return sound;

@@ -32,19 +32,38 @@ def test_enrolment_and_scores_equal_the_reference(rng, kind, rank, sweeps):
 
     parts = *(synthetic.whitened_loading(x, ubm) for x in (v, u)), diagonal.ravel()
     counts, sums = synthetic.whitened(statistics)
-    solve = reference.factors.exact_offset if sweeps is None else lambda *x: reference.factors.gauss_seidel(*x, sweeps)
-    wanted = np.array([solve(*parts, counts[people == x], sums[people == x]) for x in range(len(SIZES))])
+    solve = (
+        reference.factors.exact_offset
+        if sweeps is None
+        else lambda *x: reference.factors.gauss_seidel(*x, sweeps)
+    )
+    wanted = np.array(
+        [solve(*parts, counts[people == x], sums[people == x]) for x in range(len(SIZES))]
+    )
     assert_allclose(offsets_of(gallery), wanted, atol=1e-4 if sweeps else 2e-3)
-    probes = [reference.factors.compensated(parts[1], *item) for item in zip(counts, sums, strict=True)]
-    assert_allclose(gallery.score(statistics), wanted @ np.transpose(probes) / statistics.counts.sum(1), atol=1e-4 if sweeps else 4e-3)
+    probes = [
+        reference.factors.compensated(parts[1], *item) for item in zip(counts, sums, strict=True)
+    ]
+    assert_allclose(
+        gallery.score(statistics),
+        wanted @ np.transpose(probes) / statistics.counts.sum(1),
+        atol=1e-4 if sweeps else 4e-3,
+    )
 
 
 def test_isv_training_is_algorithm_4(rng, monkeypatch):
     people = rng.permutation(np.repeat(np.arange(12), rng.integers(2, 7, 12)))
     statistics, _, u = synthetic.planted(rng, people, within=5)
-    start, ubm = ISV.from_parameters(statistics.ubm, u + rng.normal(0, 0.3, u.shape)), statistics.ubm
+    start, ubm = (
+        ISV.from_parameters(statistics.ubm, u + rng.normal(0, 0.3, u.shape)),
+        statistics.ubm,
+    )
     wanted = reference.factors.train_isv(
-        synthetic.whitened_loading(start.session_loading_, ubm), *synthetic.whitened(statistics), people, 3, 4
+        synthetic.whitened_loading(start.session_loading_, ubm),
+        *synthetic.whitened(statistics),
+        people,
+        3,
+        4,
     )
     for shard_items in 1000, 10:
         monkeypatch.setattr(isv, "SHARD_ITEMS", shard_items)
@@ -53,7 +72,9 @@ def test_isv_training_is_algorithm_4(rng, monkeypatch):
 
 
 def angle(found, planted):
-    return np.degrees(scipy.linalg.subspace_angles(*(x.reshape(-1, x.shape[2]) for x in (found, planted)))).max()
+    return np.degrees(
+        scipy.linalg.subspace_angles(*(x.reshape(-1, x.shape[2]) for x in (found, planted)))
+    ).max()
 
 
 def test_isv_finds_a_planted_subspace_and_beats_map(rng):
@@ -62,7 +83,10 @@ def test_isv_finds_a_planted_subspace_and_beats_map(rng):
     model = ISV(3).fit(statistics, people)
     assert angle(model.session_loading_, u) < 8
     errors = [
-        sameid.evaluate(x.enroll(statistics[:150], range(150)).score(statistics[150:300]).ravel(), np.eye(150).ravel()).eer
+        sameid.evaluate(
+            x.enroll(statistics[:150], range(150)).score(statistics[150:300]).ravel(),
+            np.eye(150).ravel(),
+        ).eer
         for x in (model, MAP().fit(statistics))
     ]
     assert errors[0] < errors[1] / 3
@@ -71,11 +95,15 @@ def test_isv_finds_a_planted_subspace_and_beats_map(rng):
 def test_jfa_finds_planted_subspaces_and_no_objective_falls(rng):
     people = np.tile(np.arange(200), 16)
     statistics, v, u = synthetic.planted(rng, people, between=2, within=3, components=12)
-    model = JFA(2, 3, max_iter=20, tol=0).fit(statistics, people)
+    model = JFA(2, 3, update_diagonal=True, max_iter=20, tol=0).fit(statistics, people)
     assert angle(model.identity_loading_, v) < 15 and angle(model.session_loading_, u) < 15
-    assert np.median(model.diagonal_ / np.sqrt(statistics.ubm.variances_)) == pytest.approx(0.5, abs=0.07)
+    assert np.median(model.diagonal_ / np.sqrt(statistics.ubm.variances_)) == pytest.approx(
+        0.5, abs=0.07
+    )
     assert list(model.histories_) == ["V", "U", "d"]
-    assert all(len(x) == 20 and np.diff(x).min() > -1e-6 * abs(x[-1]) for x in model.histories_.values())
+    assert all(
+        len(x) == 20 and np.diff(x).min() > -1e-6 * abs(x[-1]) for x in model.histories_.values()
+    )
 
 
 @pytest.mark.parametrize("kind", [ISV, JFA])
@@ -129,17 +157,25 @@ def test_bobs_small_case(bob_cases):
     own = np.multiply(case["d"], case["z"])
     assert_allclose(model.session_factors(probe)[0], case["x"], atol=1e-4)
     assert bobs_score(model, own, probe) == pytest.approx(case["isv_score"], abs=1e-3)
-    assert bobs_score(model, own + np.dot(case["V"], case["y"]), probe) == pytest.approx(case["jfa_score"], abs=1e-3)
+    assert bobs_score(model, own + np.dot(case["V"], case["y"]), probe) == pytest.approx(
+        case["jfa_score"], abs=1e-3
+    )
 
 
 def test_bobs_complete_systems(bob, bob_gmm, bob_inputs):
     ubm = bob_gmm("bio_gmm_2x/isv_projector", "Projector")
-    model = ISV.from_parameters(ubm, bob("bio_gmm_2x/isv_projector", "Enroller/U").reshape(2, 45, -1))
+    model = ISV.from_parameters(
+        ubm, bob("bio_gmm_2x/isv_projector", "Enroller/U").reshape(2, 45, -1)
+    )
     gallery = model.set_params(sweeps=1).enroll(ubm.transform(bob_inputs["enroll"]), [0] * 5)
-    assert gallery.score(ubm.transform(bob_inputs["probe"]))[0, 0] == pytest.approx(0.02136784, abs=1e-5)
+    assert gallery.score(ubm.transform(bob_inputs["probe"]))[0, 0] == pytest.approx(
+        0.02136784, abs=1e-5
+    )
 
     ubm = bob_gmm("bio_gmm_2x/gmm_projector")
     v, u, d = (bob("bio_gmm_2x/jfa_enroller", x).reshape(2, 45, -1) for x in "VUd")
     model = JFA.from_parameters(ubm, v, u, d[..., 0]).set_params(sweeps=1)
     gallery = model.enroll(ubm.transform(bob_inputs["enroll"]), [0] * 5)
-    assert gallery.score(ubm.transform(bob_inputs["probe"]))[0, 0] == pytest.approx(0.02225812, abs=1e-5)
+    assert gallery.score(ubm.transform(bob_inputs["probe"]))[0, 0] == pytest.approx(
+        0.02225812, abs=1e-5
+    )

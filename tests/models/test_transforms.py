@@ -6,13 +6,25 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
-from sameid import LDA, PLDA, WCCN, Centering, Cosine, LengthNorm, SameIdError, SameIdWarning, Whitening
+from sameid import (
+    LDA,
+    PLDA,
+    WCCN,
+    Centering,
+    Cosine,
+    LengthNorm,
+    SameIdError,
+    SameIdWarning,
+    Whitening,
+)
 
 pytestmark = pytest.mark.kernels
 
 
 def within_scatter(vectors, people):
-    rest = vectors - np.array([vectors[people == x].mean(0) for x in range(people.max() + 1)])[people]
+    rest = (
+        vectors - np.array([vectors[people == x].mean(0) for x in range(people.max() + 1)])[people]
+    )
     return rest.T @ rest
 
 
@@ -20,7 +32,9 @@ def within_scatter(vectors, people):
 def test_whitening_and_wccn_are_the_theses(rng, width):
     vectors, people, _ = synthetic.embeddings(rng, rng.integers(1, 200, 50), width, 1)
     wanted = np.linalg.cholesky(np.linalg.inv(np.atleast_2d(np.cov(vectors.T))))
-    assert_allclose(Whitening().fit_transform(vectors), (vectors - vectors.mean(0)) @ wanted, atol=1e-9)
+    assert_allclose(
+        Whitening().fit_transform(vectors), (vectors - vectors.mean(0)) @ wanted, atol=1e-9
+    )
     wanted = np.linalg.cholesky(np.linalg.inv(within_scatter(vectors, people) / 50))
     assert_allclose(WCCN().fit_transform(vectors, people), vectors @ wanted, atol=1e-9)
 
@@ -30,15 +44,22 @@ def test_lda_spans_what_scikit_learns_does(rng):
     theirs = LinearDiscriminantAnalysis(solver="eigen").fit(vectors, people).scalings_[:, :4]
     ours = LDA(4).fit(vectors, people)
     assert scipy.linalg.subspace_angles(ours.projection_, theirs).max() < 1e-7
-    assert_allclose(within_scatter(ours.transform(vectors), people) / (len(vectors) - 30), np.eye(4), atol=1e-9)
+    assert_allclose(
+        within_scatter(ours.transform(vectors), people) / (len(vectors) - 30), np.eye(4), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("kind", ["f", "d"])
 def test_useless_columns_change_no_score(rng, kind):
     vectors, people, _ = synthetic.embeddings(rng, [5] * 50, 18)
-    padded = (1000 * np.column_stack([vectors, np.full(250, 0.1), vectors[:, 3] - vectors[:, 4]])).astype(kind)
+    padded = (
+        1000 * np.column_stack([vectors, np.full(250, 0.1), vectors[:, 3] - vectors[:, 4]])
+    ).astype(kind)
     for step in Whitening, WCCN, LDA:
-        plain, singular = (make_pipeline(Centering(), step(), LengthNorm()).fit_transform(x, people) for x in (vectors, padded))
+        plain, singular = (
+            make_pipeline(Centering(), step(), LengthNorm()).fit_transform(x, people)
+            for x in (vectors, padded)
+        )
         assert singular.shape == (250, 18) and singular.dtype == kind
         assert_allclose(singular @ singular.T, plain @ plain.T, atol=1e-4)
 

@@ -2,12 +2,20 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
+Embeddings = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Vectors (.npz, .npy, HDF5, CSV, Parquet, .ark, .scp); names are their keys.",
+    ),
+]
 
 
 def print_json(results: object) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sameid.cli.output import Force, Json, print_json
+from sameid.cli.output import Embeddings, Force, Json, print_json
 
 
 def command(
@@ -25,8 +25,24 @@ def command(
             "--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."
         ),
     ] = None,
+    embeddings: Embeddings = None,
     background: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Train on this data instead.")
+    ] = None,
+    split_by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Train and test each value, such as each gender, apart, over one UBM.",
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Break results down by this column of the probes."),
+    ] = None,
+    quality: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Calibrate given this numeric column of the probes."),
     ] = None,
     allow_overlap: Annotated[
         bool, typer.Option("--allow-overlap", help="Let a person be in two groups (closed-set).")
@@ -48,7 +64,11 @@ def command(
             out,
             system or (),
             dict(map(_parse_setting, setting or ())),
+            embeddings=embeddings,
             background=background,
+            split_by=split_by,
+            by=by or (),
+            quality=quality or (),
             allow_overlap=allow_overlap,
             skip_unreadable=skip_unreadable,
             overwrite=force,

@@ -3,8 +3,12 @@
 import difflib
 import numbers
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
 class SameIdError(ValueError):
@@ -25,7 +29,9 @@ class UnusableSamples(SameIdError):
     def __str__(self) -> str:
         reasons = list(dict.fromkeys(self.failures.values()))
         if len(reasons) > 1:
-            reasons = [f"{len(reasons)} samples cannot be used:", *(f"  {r}" for r in reasons)]
+            more = [f"  and {len(reasons) - 10_000} more"] * (len(reasons) > 10_000)
+            listed = [f"  {reason}" for reason in reasons[:10_000]]
+            reasons = [f"{len(reasons)} samples cannot be used:", *listed, *more]
         return "\n".join([*reasons, self.advice]).strip()
 
 
@@ -35,7 +41,18 @@ class SameIdWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a ``SameIdWarning``."""
-    warnings.warn(message, SameIdWarning, stacklevel=3)
+    if not QUIET.get():
+        warnings.warn(message, SameIdWarning, stacklevel=3)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back warnings and remarks, for trial runs that the user did not ask for."""
+    token = QUIET.set(True)
+    try:
+        yield
+    finally:
+        QUIET.reset(token)
 
 
 def near(name: object, known: Iterable[object]) -> str:

@@ -56,7 +56,9 @@ class Estimator(BaseEstimator):
         if self.init is None:
             return
         if not isinstance(self.init, type(self)) or not is_fitted(self.init):
-            raise SameIdError(f"init must be a fitted {type(self).__name__}, as from_parameters gives")
+            raise SameIdError(
+                f"init must be a fitted {type(self).__name__}, as from_parameters gives"
+            )
         if (size := getattr(self, setting)) not in (None, size_of(self.init)):
             raise SameIdError(f"{setting} is {size}, but init has {size_of(self.init)}")
 

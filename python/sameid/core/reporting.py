@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from sameid.core.errors import QUIET
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -36,7 +38,7 @@ def progress() -> Iterator[None]:
 
 def remark(message: str) -> None:
     """Tell a watching user of a choice that was made, or of a stage that has ended."""
-    if (display := _display.get()) is not None:
+    if (display := _display.get()) is not None and not QUIET.get():
         display.console.print(message)
 
 

@@ -10,34 +10,49 @@ import polars as pl
 from sameid.core.arrays import take
 from sameid.core.errors import SameIdError, UnusableSamples, warn
 from sameid.features.front_end import FrontEnd
+from sameid.io.embeddings import Embeddings
 from sameid.io.files import PathLike
 from sameid.io.folders import split_folder, training_folder
 from sameid.io.protocol import Protocol, read_protocol
+from sameid.io.tables import LINE
 
 # Up to this many files are decoded even when a header is bad, so that one message has every fault.
 _FEW_FILES = 1000
 _ADVICE = "Mend or remove them, or pass --skip-unreadable to count them as failures to acquire."
 
 
-def open_protocol(data: PathLike, background: PathLike | None, allow_overlap: bool) -> Protocol:
-    """A protocol file or a folder of people, checked; ``background`` replaces its train group."""
+def open_protocol(
+    data: PathLike, background: PathLike | None, allow_overlap: bool, keyed: bool = False
+) -> Protocol:
+    """A protocol file or a folder of people, checked; ``background`` replaces its train group.
+
+    If ``keyed``, the paths are keys of embeddings, and name no files.
+    """
     split = Path(data).is_dir()
     protocol = split_folder(Path(data), train=background is None) if split else read_protocol(data)
     if background is not None:
-        protocol = _with_background(protocol, Path(background))
+        protocol = _with_background(protocol, Path(background), keyed)
     protocol.check(allow_overlap or split)
     return protocol
 
 
-def _with_background(protocol: Protocol, path: Path) -> Protocol:
-    background = (
-        training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
-    )
-    if not len(train := background.rows("train")):
-        raise SameIdError(f"{path} has no train group to serve as background")
-    tested = protocol.table.filter(pl.col("group") != "train")
-    files = [file.resolve() for file in background.files(train["path"])]
-    if shared := set(files) & {file.resolve() for file in protocol.files(tested["path"])}:
+def training_protocol(data: PathLike) -> Protocol:
+    """A folder of people, a list of paths and identities, or a protocol's train group."""
+    path = Path(data)
+    protocol = training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
+    if not len(protocol.rows("train")):
+        raise SameIdError(f"{path} has no train group")
+    return protocol.where(pl.col("group") == "train")
+
+
+def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
+    def names(source: Protocol) -> list[str]:
+        paths = source.table["path"]
+        return paths.to_list() if keyed else [str(file.resolve()) for file in source.files(paths)]
+
+    background, others = training_protocol(path), protocol.where(pl.col("group") != "train")
+    train, tested, files = background.table, others.table, names(background)
+    if shared := set(files) & set(names(others)):
         raise SameIdError(
             f"{min(shared)} is in the background and is tested too; keep the two apart"
         )
@@ -46,9 +61,7 @@ def _with_background(protocol: Protocol, path: Path) -> Protocol:
             f"{len(alike)} labels, such as {min(alike)!r}, are in the background and are tested"
             " too. They are taken for different people; if they are the same, the figures flatter"
         )
-    train = train.with_columns(
-        path=pl.Series(list(map(str, files))), identity="background/" + pl.col("identity")
-    )
+    train = train.with_columns(path=pl.Series(files), identity="background/" + pl.col("identity"))
     table = pl.concat([train, tested], how="diagonal_relaxed").fill_null("")
     return replace(protocol, table=table)
 
@@ -77,8 +90,28 @@ class Corpus:
         )
         front_end.fit(protocol.files(training["path"]) or files)
         samples, reasons = front_end.extract(files)
-        if reasons and not skip_unreadable:
-            raise UnusableSamples(reasons, _ADVICE)
+        return cls._without(protocol, paths, samples, reasons, skip_unreadable)
+
+    @classmethod
+    def look_up(cls, protocol: Protocol, embeddings: Embeddings, skip_unreadable: bool) -> "Corpus":
+        """Take each path as a key into the embeddings; if they have no keys, go row by row."""
+        embeddings = embeddings.keyed_by(protocol.table["path"], protocol.source)
+        firsts = protocol.table.unique("path", keep="first", maintain_order=True)
+        vectors, reasons = embeddings.find(firsts["path"], firsts[LINE], protocol.source)
+        return cls._without(protocol, firsts["path"], vectors, reasons, skip_unreadable)
+
+    @classmethod
+    def _without(
+        cls,
+        protocol: Protocol,
+        paths: pl.Series,
+        samples: Any,
+        reasons: dict[int, str],
+        skip_unreadable: bool,
+    ) -> "Corpus":
+        """``samples`` belong to those of ``paths`` whose positions have no reason for failing."""
+        if reasons and (not skip_unreadable or not len(samples)):
+            raise UnusableSamples(reasons, _ADVICE if len(samples) else "")
         if reasons:
             warn(f"counted as failures to acquire: {UnusableSamples(reasons)}")
         failed = pl.col("path").is_in(paths.gather(list(reasons)).implode())

@@ -30,13 +30,14 @@ class SystemRun:
     ``trials`` maps ``dev``, ``eval`` or both to a table of ``model``, ``probe``, ``identity``,
     ``target``, ``score``, optionally ``same_session``, and metadata. Systems are joined by those
     names. ``curves`` maps a step to its training objective at each iteration, and ``failures`` a
-    group to ``{"failed": n, "samples": total}``.
+    group to ``{"failed": n, "samples": total}``. ``notes`` are shown with the system's results.
     """
 
     trials: Trials
     settings: dict[str, Any] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, dict[str, int]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def write_results(
@@ -57,7 +58,10 @@ def write_results(
     if FUSION in runs and len(runs) > 1:
         raise SameIdError(f"the name {FUSION!r} is kept for the fusion of all systems")
     check_columns([*by, *quality], [t for run in runs.values() for t in run.trials.values()])
-    systems = {name: Findings(settings=r.settings, curves=r.curves) for name, r in runs.items()}
+    systems = {
+        name: Findings(settings=r.settings, curves=r.curves, notes=[*r.notes])
+        for name, r in runs.items()
+    }
     trials = {name: _calibrate(name, runs[name].trials, quality, systems[name]) for name in runs}
     usable = {name: run.trials for name, run in runs.items() if _can_learn(run.trials)}
     if len(usable) > 1:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sklearn.base import TransformerMixin
-
 from sameid.core.errors import SameIdError, UnusableSamples
 from sameid.core.estimator import Transformer
 from sameid.core.parallel import parallel_map

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from sameid.core.errors import SameIdError
+from sameid.core.errors import SameIdError, near
 from sameid.io.files import PathLike
-from sameid.io.tables import LINE, read_table, write_table
+from sameid.io.tables import LINE, column_name, read_table, write_table
 
 COLUMNS = "path", "identity", "group", "role"
 TESTED = "dev", "eval"
@@ -44,6 +44,14 @@ class Protocol:
     def rows(self, group: str, role: str | None = None) -> pl.DataFrame:
         """The rows of a group, or of one role in it."""
         return self.table.filter(group=group, **{"role": role} if role else {})
+
+    def column(self, name: str, option: str) -> str:
+        """The metadata column that an option names."""
+        if column_name(name) not in self.metadata:
+            raise SameIdError(
+                f"{option}: {self.source} has no column {name!r}{near(name, self.metadata)}"
+            )
+        return column_name(name)
 
     def where(self, condition: pl.Expr) -> "Protocol":
         """With only the rows that meet a condition."""
@@ -121,6 +129,7 @@ def read_protocol(path: PathLike, required: Iterable[str] = COLUMNS) -> Protocol
     for name, value in ("group", "train"), ("role", ""):
         given = pl.col(name) if name in table.columns else pl.lit(value)
         table = table.with_columns(given.str.to_lowercase().replace(_SPELLINGS[name]).alias(name))
+    table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings
     trains = pl.col("group") == "train"
     table = table.with_columns(role=pl.when(trains).then(pl.lit("")).otherwise("role"))
     for name, sound, wanted in (

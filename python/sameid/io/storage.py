@@ -7,7 +7,6 @@ import dataclasses
 import json
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -17,12 +16,14 @@ import sameid
 from sameid.core.arrays import Array
 from sameid.core.errors import SameIdError
 from sameid.io.files import PathLike, writing
+from sameid.io.hdf5 import read_dataset
 from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = """Affine Calibration Centering Cosine GMM Gallery ISV IVector JFA KMeans LDA LengthNorm
-    LikelihoodRatio MAP MFCC ScoreNorm Statistics System WCCN Whitening"""
+_PUBLIC = """Affine Calibration Centering Choice Cosine GMM Gallery HeavyTailedPLDA ISV
+    IVector JFA KMeans LDA LengthNorm
+    LikelihoodRatio MAP MFCC PLDA ScoreNorm Statistics System WCCN Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
     "Models": "sameid.scoring.scorer",
@@ -66,41 +67,15 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
                 file.create_dataset(name, data=array)
 
 
-def load(path: PathLike) -> Any:
-    """Read what ``save`` wrote."""
-    if not Path(path).is_file():
-        raise SameIdError(f"cannot read {path}: there is no such file")
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("format") != b"sameid":
-                raise SameIdError("it is HDF5, but not a file of sameid")
-            if (version := int(file.attrs["version"])) > VERSION:
-                raise SameIdError(
-                    f"it has format version {version}, and this sameid reads up to {VERSION};"
-                    " upgrade sameid"
-                )
-            manifest = json.loads(read_dataset(file, "manifest").tobytes())
-            return _decode(manifest, lambda name: read_dataset(file, name))
-    except SameIdError as error:
-        raise SameIdError(f"cannot load {path}: {error}") from None
-    except (OSError, LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+def read_own(file: h5py.File) -> Any:
+    """What ``save`` wrote."""
+    if (version := int(file.attrs["version"])) > VERSION:
         raise SameIdError(
-            f"cannot load {path}: it is damaged, cut short or not a model ({error})"
-        ) from None
-
-
-def read_dataset(file: h5py.File, name: str, expansion: int = 1) -> Array:
-    """An array that lies in this very file, and is at most ``expansion`` times its size."""
-    node = file
-    for part in name.split("/"):
-        if not isinstance(node.get(part, getlink=True), h5py.HardLink | None):
-            raise SameIdError(f"{name} is a link, which could lead to another file")
-        node = node[part]
-    if node.is_virtual or node.external:
-        raise SameIdError(f"{name} is a link to another file")
-    if node.nbytes > expansion * file.id.get_filesize():
-        raise SameIdError(f"it is damaged: {name} is larger than the file")
-    return np.asarray(node[()])
+            f"it has format version {version}, and this sameid reads up to {VERSION}; upgrade"
+            " sameid"
+        )
+    manifest = json.loads(read_dataset(file, "manifest").tobytes())
+    return _decode(manifest, lambda name: read_dataset(file, name))
 
 
 class _Encoder:

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
 
 from sameid.core import native
 from sameid.core.arrays import Array, as_matrix, as_numbers, blocks, check_finite
 from sameid.core.errors import SameIdError, check_count, check_number, warn
-from sameid.core.estimator import Transformer, derived, generator, is_fitted
+from sameid.core.estimator import Transformer, derived, generator
 from sameid.core.parallel import thread_count
 from sameid.core.reporting import stage
 from sameid.models.frames import Frames, Shard, coordinates

@@ -14,7 +14,14 @@ from sameid.models.gmm import GMM
 from sameid.models.map import mean_offsets
 from sameid.models.sessions import SessionScorer, repeated_people, session_rank
 from sameid.models.statistics import Statistics, as_statistics
-from sameid.models.subspace import SHARD_ITEMS, FactorSums, Items, SubspaceTrainer, as_loading, random_loading
+from sameid.models.subspace import (
+    SHARD_ITEMS,
+    FactorSums,
+    Items,
+    SubspaceTrainer,
+    as_loading,
+    random_loading,
+)
 from sameid.models.training import train
 
 # Beyond either, a person's exact system costs more than sweeping to the tolerance.
@@ -27,7 +34,8 @@ class ISV(SessionScorer):
     """MAP enrolment and linear scoring, with a subspace of session variation taken out.
 
     ``rank`` defaults to a size that follows the amount of data, up to 200. People with a single
-    recording show no sessions, and take no part in training. ``init`` is a fitted ISV to start from.
+    recording show no sessions, and take no part in training. ``init`` is a fitted ISV to start
+    from.
 
     Enrolment is exact where that is cheap, and otherwise sweeps until the offset changes by less
     than the share ``sweep_tol``. ``sweeps`` asks for exactly that many sweeps of the thesis's
@@ -93,7 +101,9 @@ class ISV(SessionScorer):
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         sizes, rank = np.diff(starts), self._sessions().rank
-        exact = (sizes * rank <= _EXACT_UNKNOWNS) & (sizes <= _EXACT_RECORDINGS) & (self.sweeps is None)
+        exact = (
+            (sizes * rank <= _EXACT_UNKNOWNS) & (sizes <= _EXACT_RECORDINGS) & (self.sweeps is None)
+        )
         offsets = np.empty((len(sizes), sums.shape[1]), np.float32)
         # The exact solver holds a packed block for each pair of a person's recordings.
         values = np.cumsum(exact * sizes * (sizes + 1) * (rank**2 / 4 + counts.shape[1] / 2))
@@ -107,7 +117,9 @@ class ISV(SessionScorer):
                 offsets[chosen] = self._sweep(items, own_starts, prior)
             else:
                 out = offsets[chosen]
-                native.exact_isv(self._sessions().parts, self.relevance, items, own_starts, out, thread_count())
+                native.exact_isv(
+                    self._sessions().parts, self.relevance, items, own_starts, out, thread_count()
+                )
                 offsets[chosen] = out
         return offsets
 

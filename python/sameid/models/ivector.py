@@ -11,7 +11,14 @@ from sameid.core.estimator import Transformer, derived, generator
 from sameid.models.gmm import GMM
 from sameid.models.statistics import Statistics, as_statistics
 from sameid.models.subspace import (
-    FactorSums, Items, Subspace, SubspaceTrainer, as_loading, check_rank, choose_rank, random_loading,
+    FactorSums,
+    Items,
+    Subspace,
+    SubspaceTrainer,
+    as_loading,
+    check_rank,
+    choose_rank,
+    random_loading,
 )
 from sameid.models.training import check_schedule, train
 
@@ -27,6 +34,10 @@ class IVector(Transformer):
     Fitted: ``ubm_``, ``loading_`` ``(C, D, rank)`` and ``variances_`` ``(C, D)`` in the features'
     units, and ``history_``, the objective per recording before each update.
     """
+
+    ubm_: GMM
+    loading_: Array
+    variances_: Array
 
     def __init__(
         self,
@@ -50,15 +61,23 @@ class IVector(Transformer):
         self.random_state = random_state
 
     @classmethod
-    def from_parameters(cls, ubm: GMM, loading: ArrayLike, variances: ArrayLike | None = None) -> "IVector":
+    def from_parameters(
+        cls, ubm: GMM, loading: ArrayLike, variances: ArrayLike | None = None
+    ) -> "IVector":
         """A fitted extractor from a ``(C, D, R)`` loading in the features' units.
 
         The residual ``variances`` ``(C, D)`` are the UBM's unless given.
         """
         checked = as_loading(loading, ubm, "loading")
-        residual = ubm if variances is None else GMM.from_parameters(ubm.weights_, ubm.means_, variances)
+        residual = (
+            ubm if variances is None else GMM.from_parameters(ubm.weights_, ubm.means_, variances)
+        )
         extractor = cls(checked.shape[2])
-        extractor.ubm_, extractor.loading_, extractor.variances_ = ubm._snapshot(), checked, residual.variances_
+        extractor.ubm_, extractor.loading_, extractor.variances_ = (
+            ubm._snapshot(),
+            checked,
+            residual.variances_,
+        )
         return extractor
 
     def fit(self, X: Statistics, y: object = None) -> Self:
@@ -120,6 +139,10 @@ class _Trainer(SubspaceTrainer):
         if self.squares is None:
             return
         # v = (s - rowsum(T * B)) / n; a component that hardly a frame visited keeps its own
-        explained = np.einsum("cdr,crd->cd", loading, sums.cross.reshape(len(loading), -1, loading.shape[1]))
-        estimate = np.maximum((self.squares - explained) / np.maximum(self.counts, 1e-3), self.floor)
+        explained = np.einsum(
+            "cdr,crd->cd", loading, sums.cross.reshape(len(loading), -1, loading.shape[1])
+        )
+        estimate = np.maximum(
+            (self.squares - explained) / np.maximum(self.counts, 1e-3), self.floor
+        )
         self.variances = np.where(self.counts > 1e-3, estimate, self.variances)

@@ -12,16 +12,25 @@ from sameid.core.estimator import derived, generator
 from sameid.models.gmm import GMM
 from sameid.models.sessions import SessionScorer, repeated_people, session_rank
 from sameid.models.statistics import Statistics, as_statistics
-from sameid.models.subspace import Items, Subspace, SubspaceTrainer, as_loading, choose_rank, random_loading
+from sameid.models.subspace import (
+    Items,
+    Subspace,
+    SubspaceTrainer,
+    as_loading,
+    choose_rank,
+    random_loading,
+)
 from sameid.models.training import Sums, train
 
 
 class JFA(SessionScorer):
     """A person's offset is ``V y + d * z``, and each recording adds ``U x`` to it.
 
-    The ranks of V and U default to sizes that follow the amount of data. V, U and d are trained
-    in turn, each for up to ``max_iter`` iterations. d starts at what MAP's ``relevance`` stands
-    for, and stays there unless ``update_diagonal``. ``sweeps`` and ``sweep_tol`` are as in ``ISV``.
+    The ranks of V and U default to sizes that follow the amount of data. V, U and d are trained in
+    turn, each for up to ``max_iter`` iterations. d starts at what MAP's ``relevance`` stands for,
+    and stays there unless ``update_diagonal``: that is the thesis's third stage, but with a few
+    hundred people V has fitted them too well, and d collapses. ``sweeps`` and ``sweep_tol`` are as
+    in ``ISV``.
 
     Fitted, in the features' units: ``identity_loading_`` and ``session_loading_`` ``(C, D, rank)``
     and ``diagonal_`` ``(C, D)``; also ``ubm_``, and ``histories_``, each stage's objective.
@@ -33,7 +42,7 @@ class JFA(SessionScorer):
         session_rank: int | None = None,
         *,
         relevance: float = 4,
-        update_diagonal: bool = True,
+        update_diagonal: bool = False,
         max_iter: int = 10,
         tol: float = 1e-3,
         sweeps: int | None = None,
@@ -54,12 +63,14 @@ class JFA(SessionScorer):
     def from_parameters(
         cls, ubm: GMM, identity_loading: ArrayLike, session_loading: ArrayLike, diagonal: ArrayLike
     ) -> "JFA":
-        """A fitted model from V and U, ``(C, D, rank)``, and d, ``(C, D)``, in the features' units."""
+        """A fitted model from V and U ``(C, D, rank)`` and d ``(C, D)``, in feature units."""
         between = as_loading(identity_loading, ubm, "identity_loading")
         within = as_loading(session_loading, ubm, "session_loading")
         scales = as_matrix(diagonal, "diagonal").astype(np.float64, order="C")
         if scales.shape != ubm.means_.shape:
-            raise SameIdError(f"diagonal must have the shape {ubm.means_.shape}, not {scales.shape}")
+            raise SameIdError(
+                f"diagonal must have the shape {ubm.means_.shape}, not {scales.shape}"
+            )
         check_finite(scales, "diagonal")
         model = cls(between.shape[2], within.shape[2])
         model.ubm_, model.diagonal_ = ubm._snapshot(), scales
@@ -73,7 +84,9 @@ class JFA(SessionScorer):
         ubm, people = statistics.ubm, Groups.of(identities, len(statistics))
         rows, _ = repeated_people(people)
         limits = (len(people), f"{len(people)} people"), (ubm.means_.size, "a UBM of this size")
-        identity_rank = choose_rank("identity_rank", self.identity_rank, min(100, len(people) / 4), limits)
+        identity_rank = choose_rank(
+            "identity_rank", self.identity_rank, min(100, len(people) / 4), limits
+        )
         within_rank = session_rank("session_rank", self.session_rank, people, statistics)
         rng, histories = generator(self.random_state), {}
 
@@ -87,7 +100,9 @@ class JFA(SessionScorer):
         totals = Items(people.totals(recordings.counts), people.totals(recordings.sums))
         between = trained("V", identity_rank, totals)
         recordings = recordings._replace(offsets=between.expand(between.infer(totals)))
-        within = trained("U", within_rank, recordings._replace(rows=rows, owners=people.codes[rows]))
+        within = trained(
+            "U", within_rank, recordings._replace(rows=rows, owners=people.codes[rows])
+        )
         diagonal = _DiagonalTrainer(ubm.variances_, self.relevance)
         if self.update_diagonal:
             ordered = recordings._replace(rows=people.order, owners=people.codes[people.order])
@@ -125,7 +140,10 @@ class _DiagonalTrainer:
 
     def accumulate(self, shard: tuple[Array, Array]) -> _DiagonalSums:
         # l = 1 + d^2 n, z = d r / l; then d <- sum r z / sum n (1/l + z^2)
-        counts, rest = shard[0][..., None], shard[1].reshape(-1, *self.scales.shape) / self.deviations
+        counts, rest = (
+            shard[0][..., None],
+            shard[1].reshape(-1, *self.scales.shape) / self.deviations,
+        )
         precisions = 1 + self.scales**2 * counts
         factors = self.scales * rest / precisions
         cross, weighted = (rest * factors).sum(0), (counts * (1 / precisions + factors**2)).sum(0)

@@ -8,9 +8,10 @@ import numpy as np
 import scipy.linalg
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, Identities, as_matrix, check_finite
+from sameid.core.arrays import Array, Groups, as_matrix, check_finite
 from sameid.core.errors import SameIdError, warn
 from sameid.core.parallel import thread_count
+from sameid.core.product import Projection
 
 MOST_DIMENSIONS = 2**14  # a scatter matrix of that size takes 2 GB
 
@@ -23,7 +24,10 @@ def as_vectors(X: Any, width: int | None = None) -> Array:
 
 
 def outer_sums(
-    rows: Array, pivot: Array | None = None, classes: Array | None = None, weights: Array | None = None
+    rows: Array,
+    pivot: Array | None = None,
+    classes: Array | None = None,
+    weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """With ``x = row - pivot``: the sum of ``w x x'``, and each class's sum of ``w x``."""
     width = rows.shape[1]
@@ -36,7 +40,7 @@ def outer_sums(
 
 @dataclass(frozen=True)
 class Scatter:
-    """About the ``mean``: the ``total`` of x x' ``(D, D)``, and each class's ``sums`` and ``sizes``.
+    """About the ``mean``: the ``total`` of x x', and each class's ``sums`` and ``sizes``.
 
     ``rounding`` ``(D,)`` is the deviation that the input's precision alone could give.
     """
@@ -53,7 +57,10 @@ class Scatter:
         if len(vectors) < 2:
             raise SameIdError(f"training needs at least 2 vectors, not {len(vectors)}")
         if vectors.shape[1] > MOST_DIMENSIONS:
-            raise SameIdError(f"{vectors.shape[1]} dimensions are more than the limit of {MOST_DIMENSIONS}; put a PCA first")
+            raise SameIdError(
+                f"{vectors.shape[1]} dimensions are more than the limit of {MOST_DIMENSIONS}; put a"
+                " PCA first"
+            )
         with np.errstate(invalid="ignore", over="ignore"):
             pivot = vectors[:: len(vectors) // 256 + 1].mean(0, dtype=np.float64)
         products, sums = outer_sums(vectors, pivot, None if people is None else people.codes)
@@ -68,17 +75,22 @@ class Scatter:
         return cls(pivot + shift, total, sums, sizes, np.finfo(vectors.dtype).eps * magnitudes)
 
     @classmethod
-    def labelled(cls, vectors: Array, identities: Identities | None, model: str) -> "Scatter":
+    def labelled(cls, vectors: Array, people: Groups, model: str) -> "Scatter":
         """For a ``model`` that needs to see how a person's vectors vary."""
-        people = Groups.of(identities, len(vectors))
         if 0 < len(people) == len(vectors):
             raise SameIdError(
                 f"{model}: each of the {len(people)} people has a single vector, so within-person "
                 "variation cannot be estimated; give several vectors of some people"
             )
         scatter = cls.of(vectors, people)
-        if not (np.diag(scatter.within) > scatter.count * scatter.rounding**2 + 1e-12 * np.diag(scatter.total)).any():
-            raise SameIdError(f"{model}: each person's vectors are all the same, so within-person variation cannot be estimated")
+        if not (
+            np.diag(scatter.within)
+            > scatter.count * scatter.rounding**2 + 1e-12 * np.diag(scatter.total)
+        ).any():
+            raise SameIdError(
+                f"{model}: each person's vectors are all the same, so within-person variation"
+                " cannot be estimated"
+            )
         return scatter
 
     @property
@@ -90,6 +102,13 @@ class Scatter:
     def between(self) -> Array:
         """``sum_i J_i m_i m_i'``."""
         return outer_sums(self.sums, weights=1 / self.sizes)[0]
+
+    @cached_property
+    def of_means(self) -> Array:
+        """``sum_i m_i m_i'``."""
+        if np.ptp(self.sizes) == 0:
+            return self.between / self.sizes[0]
+        return outer_sums(self.sums, weights=self.sizes**-2)[0]
 
     @property
     def within(self) -> Array:
@@ -114,27 +133,60 @@ class Scatter:
         basis[live] = np.linalg.qr(scales[:, None] * directions[:, kept])[0]
         return basis
 
-    def reduced(self) -> "Scatter":
-        """In the coordinates of ``basis``, where the total is regular."""
-        if (basis := self.basis) is None:
+    def independent_columns(self) -> Array | None:
+        """Like ``basis``, but if features are constant or follow from others, picks the rest."""
+        if (basis := self.basis) is None or basis.shape[1] >= self.count - 1:
+            return basis
+        order = scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1]
+        return np.eye(len(basis))[:, np.sort(order[: basis.shape[1]])]
+
+    def projected(self, columns: Array | None) -> "Scatter":
+        """That of ``vectors @ columns``."""
+        if columns is None:
             return self
-        total = basis.T @ self.total @ basis
-        return Scatter(self.mean @ basis, total, self.sums @ basis, self.sizes, np.zeros(len(total)))
+        total = columns.T @ self.total @ columns
+        return Scatter(
+            self.mean @ columns, total, self.sums @ columns, self.sizes, np.zeros(len(total))
+        )
+
+    def restored(
+        self, columns: Array | None, shift: Array, between: Array, within: Array
+    ) -> tuple[Array, Array, Array]:
+        """From a model of ``vectors @ columns`` to the mean and covariances of the vectors.
+
+        The other directions get the average within-person variance and none between people.
+        """
+        if columns is None:
+            return self.mean + shift, between, within
+        back = np.linalg.solve(columns.T @ self.total @ columns, columns.T @ self.total).T
+        rest = np.trace(within) / len(within) * (np.eye(len(columns)) - columns @ columns.T)
+        return self.mean + back @ shift, back @ between @ back.T, back @ within @ back.T + rest
 
     def lifted(self, columns: Array) -> Array:
         """Columns in the coordinates of ``basis``, back in the vectors' own."""
         return columns if self.basis is None else self.basis @ columns
 
     def regular_within(self, shrinkage: float) -> Array:
-        """``within``, moved by a share towards a multiple of the identity, with no null direction."""
-        within = self.within
-        within = (1 - shrinkage) * within + shrinkage * np.trace(within) / len(within) * np.eye(len(within))
+        """``within``, shrunk by a share, and with no null direction."""
+        within = shrunk(self.within, shrinkage)
         if is_positive(within - 1e-9 * self.total):
             return within
         # Where nobody was seen to vary, assume the average, not that nobody ever will.
         values, directions = scipy.linalg.eigh(within)
         seen = values > 1e-9 * values[-1]
         return directions * np.where(seen, values, values[seen].mean()) @ directions.T
+
+
+def in_columns(vectors: Array, columns: Array | None) -> Array:
+    """``vectors @ columns``, where ``None`` stands for the identity."""
+    return vectors if columns is None else Projection(columns)(vectors)
+
+
+def shrunk(covariance: Array, share: float) -> Array:
+    """Moved by ``share`` towards the multiple of the identity that has its trace."""
+    return (1 - share) * covariance + share * np.trace(covariance) / len(covariance) * np.eye(
+        len(covariance)
+    )
 
 
 def is_positive(matrix: Array) -> bool:
@@ -149,7 +201,7 @@ def whitener(covariance: Array) -> Array:
 
 
 def centred(vectors: Array, mean: Array, variance: float | None) -> Array:
-    """``vectors - mean`` in their own precision, with a warning if they lie far from the training data.
+    """``vectors - mean``, with a warning if they lie far from the training data.
 
     ``variance`` is the training vectors' mean squared distance from ``mean``.
     """
@@ -159,7 +211,8 @@ def centred(vectors: Array, mean: Array, variance: float | None) -> Array:
         ratio = np.median(np.einsum("ij,ij->i", sample, sample)) / variance
         if 9 + 60 / len(mean) < ratio < np.inf:
             warn(
-                f"these vectors lie {ratio**0.5:.3g} times as far from the training mean as the training "
-                "data did; they may come from another extractor, or be scaled differently"
+                f"these vectors lie {ratio**0.5:.3g} times as far from the training mean as the"
+                " training data did; they may come from another extractor, or be scaled"
+                " differently"
             )
     return difference

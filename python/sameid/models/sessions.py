@@ -49,8 +49,10 @@ class SessionScorer(LinearScorer):
         items = Items(statistics.counts, statistics.supervectors)
         return self._sessions().residuals(items, self._sessions().infer(items))
 
-    def _sweep(self, items: Items, starts: Array, prior: Array, identities: Subspace | None = None) -> Array:
-        """Each person's offset by Algorithm 3; ``prior`` ``(C, D)`` is d^2 over the UBM's variances."""
+    def _sweep(
+        self, items: Items, starts: Array, prior: Array, identities: Subspace | None = None
+    ) -> Array:
+        """Each person's offset by Algorithm 3; ``prior`` is d^2 over the UBM's variances."""
         out = np.empty((len(starts) - 1, prior.size), np.float32)
         native.gauss_seidel(
             self._sessions().parts,
@@ -72,8 +74,9 @@ def repeated_people(people: Groups) -> tuple[Array, Groups]:
     rows = np.flatnonzero(people.sizes[people.codes] > 1)
     if not len(rows):
         raise SameIdError(
-            f"each of the {len(people)} training people has a single recording, so session variation "
-            "cannot be estimated; give several of some people, or use MAP (--system gmm)"
+            f"each of the {len(people)} training people has a single recording, so session"
+            " variation cannot be estimated; give several of some people, or use MAP (--system"
+            " gmm)"
         )
     return rows, Groups.of(people.codes[rows], len(rows))
 
@@ -81,5 +84,8 @@ def repeated_people(people: Groups) -> tuple[Array, Groups]:
 def session_rank(name: str, given: int | None, people: Groups, statistics: Statistics) -> int:
     """The rank of U: as given, or by how many recordings the people have beyond their first."""
     spare = len(people.codes) - len(people)
-    limits = (spare, f"{spare} repeated recordings"), (statistics.ubm.means_.size, "a UBM of this size")
-    return choose_rank(name, given, min(200, spare**0.5), limits)
+    limits = (
+        (spare, f"{spare} repeated recordings"),
+        (statistics.ubm.means_.size, "a UBM of this size"),
+    )
+    return choose_rank(name, given, min(200, spare**0.5 / 2), limits)

@@ -40,7 +40,9 @@ class Items(NamedTuple):
         """Runs of ``SHARD_ITEMS``."""
         rows = np.arange(self.size) if self.rows is None else self.rows
         return [
-            self._replace(rows=rows[part], owners=None if self.owners is None else self.owners[part])
+            self._replace(
+                rows=rows[part], owners=None if self.owners is None else self.owners[part]
+            )
             for part in blocks(self.size, SHARD_ITEMS)
         ]
 
@@ -64,19 +66,25 @@ class Subspace:
         components, width, self.rank = loading.shape
         memory = aligned_empty(native.subspace_size(*loading.shape), np.float32)
         self.parts = components, width, self.rank, memory
-        native.prepare_subspace(self.parts, loading.reshape(-1, self.rank), variances, thread_count())
+        native.prepare_subspace(
+            self.parts, loading.reshape(-1, self.rank), variances, thread_count()
+        )
 
     def empty_sums(self) -> FactorSums:
         """Sums of no items."""
         components, width, rank = self.loading.shape
         packed = rank * (rank + 1) // 2
-        return FactorSums(np.zeros((components, packed)), np.zeros((components * rank, width)), np.zeros(packed))
+        return FactorSums(
+            np.zeros((components, packed)), np.zeros((components * rank, width)), np.zeros(packed)
+        )
 
     def infer(self, items: Items, sums: FactorSums | None = None) -> Array:
         """Each item's posterior mean, ``(items, R)``. Its second moments are added to ``sums``."""
         factors = np.empty((items.size, self.rank), np.float32)
-        moments = (None, None) if sums is None else (sums.weighted, sums.total)
-        objective = native.infer_factors(self.parts, items, factors, *moments, thread_count())
+        weighted, total = (None, None) if sums is None else (sums.weighted, sums.total)
+        objective = native.infer_factors(
+            self.parts, items, factors, weighted, total, thread_count()
+        )
         if not np.isfinite(objective):
             raise SameIdError("the statistics hold NaN, or are far too large for this model")
         if sums is not None:
@@ -127,7 +135,9 @@ class SubspaceTrainer:
         rows = self.loading.reshape(-1, rank).copy()
         native.update_loading(sums.weighted, sums.cross, rows, thread_count())
         self._update_variances(rows.reshape(self.loading.shape), sums)
-        if self.min_divergence:  # T <- T chol(mean E), which makes the factors' prior fit them again
+        if (
+            self.min_divergence
+        ):  # T <- T chol(mean E), which makes the factors' prior fit them again
             second = np.zeros((rank, rank))
             second.T[np.triu_indices(rank)] = sums.total / sums.items
             second[np.diag_indices(rank)] *= 1 + 1e-6  # more than its rounding in float32
@@ -147,7 +157,9 @@ def as_loading(values: ArrayLike, ubm: GMM, name: str) -> Array:
     loading = as_numbers(values, name).astype(np.float32, order="C")
     if loading.ndim != 3 or loading.shape[:2] != ubm.means_.shape or not loading.size:
         raise SameIdError(
-            "{} must have the shape ({}, {}, rank) for this UBM, not {}".format(name, *ubm.means_.shape, loading.shape)
+            "{} must have the shape ({}, {}, rank) for this UBM, not {}".format(
+                name, *ubm.means_.shape, loading.shape
+            )
         )
     check_finite(loading, name)
     return loading
@@ -156,7 +168,9 @@ def as_loading(values: ArrayLike, ubm: GMM, name: str) -> Array:
 def random_loading(ubm: GMM, rank: int, rng: np.random.Generator) -> Array:
     """A small start for EM."""
     scales = 0.1 * np.sqrt(ubm.variances_ / rank)
-    return rng.standard_normal((*scales.shape, rank), np.float32) * scales[..., None].astype(np.float32)
+    return rng.standard_normal((*scales.shape, rank), np.float32) * scales[..., None].astype(
+        np.float32
+    )
 
 
 def check_rank(name: str, rank: int | None) -> None:
@@ -166,11 +180,16 @@ def check_rank(name: str, rank: int | None) -> None:
         raise SameIdError(f"{name}={rank} is more than the limit of {MOST_RANK}")
 
 
-def choose_rank(name: str, given: int | None, default: float, limits: Sequence[tuple[int, str]]) -> int:
+def choose_rank(
+    name: str, given: int | None, default: float, limits: Sequence[tuple[int, str]]
+) -> int:
     """The given rank, with a warning if it is above a limit; or else the default within them."""
     limit, reason = min(limits)
     if given is None:
         return max(1, min(round(default), limit))
     if given > limit:
-        warn(f"{name}={given} is more than {reason} can support; the rest is noise. Use {limit} or less")
+        warn(
+            f"{name}={given} is more than {reason} can support; the rest is noise. Use {limit} or"
+            " less"
+        )
     return given

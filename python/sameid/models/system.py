@@ -1,19 +1,22 @@
 """A chain of transformers and a scorer, from the user's samples to a gallery."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import joblib
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from sameid.core.arrays import Groups, Identities
 from sameid.core.errors import SameIdError, near
-from sameid.core.estimator import Estimator
+from sameid.core.estimator import Estimator, is_fitted
 from sameid.core.parallel import single_blas_thread
 from sameid.models.gmm import GMM
 from sameid.models.normalization import ScoreNorm
+from sameid.models.plda import PLDA
 from sameid.scoring.gallery import Gallery
 from sameid.scoring.scorer import Scorer
 
@@ -21,9 +24,10 @@ from sameid.scoring.scorer import Scorer
 class System(Estimator):
     """``steps`` are transformers, any of scikit-learn's among them, and then a scorer.
 
-    ``fit`` trains each in place on the output of those before it, and leaves a
-    ``FrozenEstimator`` as it is. ``norm`` normalises scores by a cohort of the training data.
-    Steps are named after their classes in lower case, as in ``set_params(gmm__n_components=64)``.
+    ``fit`` trains each in place on the output of those before it, and leaves a ``FrozenEstimator``
+    as it is. ``norm`` normalises scores by a cohort of the training data. A system whose steps are
+    all fitted, and that has no ``norm``, needs no ``fit``. Steps are named after their classes in
+    lower case, as in ``set_params(gmm__n_components=64)``.
     """
 
     def __init__(self, *steps: Any, norm: ScoreNorm | None = None) -> None:
@@ -63,6 +67,8 @@ class System(Estimator):
                 setattr(self, name, value)
             else:
                 self.steps = tuple((self.named_steps | {name: value}).values())
+            if name != "norm":
+                self.norm = clone(self.norm, safe=False)  # its cohort belonged to the old steps
         return self
 
     def __sklearn_clone__(self) -> "System":
@@ -83,6 +89,29 @@ class System(Estimator):
             pass
         return self
 
+    def __sklearn_is_fitted__(self) -> bool:
+        parts = [_thawed(step) for step in self.steps] + [self.norm]
+        return all(is_fitted(part) for part in parts if isinstance(part, Estimator))
+
+    def adapt(self, X: Any, *arguments: Any, **options: Any) -> "System":
+        """A new system for the domain of these unlabelled samples; see ``PLDA.adapt``.
+
+        They also become the cohort, each as a person of its own.
+        """
+        system = copy.copy(self)
+        vectors, scorer = self.transform(X), _thawed(self.steps[-1])
+        if not isinstance(scorer, PLDA):
+            raise SameIdError(
+                f"only a system that ends in PLDA can adapt, not {type(scorer).__name__}"
+            )
+        system.steps = (
+            *map(copy.copy, self.steps[:-1]),
+            scorer.adapt(vectors, *arguments, **options),
+        )
+        if self.norm is not None:
+            system.norm = clone(self.norm).fit(system.steps[-1], vectors, range(len(vectors)))
+        return system
+
     def transform(self, X: Any) -> Any:
         """The samples as the scorer sees them: statistics or vectors."""
         self._check_fitted()
@@ -96,9 +125,10 @@ class System(Estimator):
 
     def _gallery(self, front_end: Sequence[Any] = ()) -> Gallery:
         """An empty gallery; without a front end, it takes the output of ``transform``."""
+        self._check_settings()
         self._check_fitted()
         cohort = None if self.norm is None else self.norm.cohort_
-        return Gallery(_thawed(self.steps[-1]), [_thawed(step) for step in front_end], cohort)
+        return _thawed(self.steps[-1])._gallery([_thawed(step) for step in front_end], cohort)
 
     def _check_settings(self) -> None:
         if not self.steps or not isinstance(_thawed(self.steps[-1]), Scorer):
@@ -111,6 +141,10 @@ class System(Estimator):
         if not isinstance(self.norm, ScoreNorm | None):
             raise SameIdError(
                 f"norm must be a ScoreNorm, such as ScoreNorm('zt'), not {self.norm!r}"
+            )
+        if self.norm is not None and self.norm.method and hasattr(self.steps[-1], "candidates"):
+            raise SameIdError(
+                "a Choice takes no norm, since each candidate has its own; name one with --system"
             )
         for part in (*self.steps, self.norm):
             if isinstance(part, Estimator):
@@ -126,45 +160,46 @@ def fit_together(
 ) -> Iterator[tuple[System, list[Any]]]:
     """Fit the systems on ``parts[0]``, and yield each with all the parts as its scorer sees them.
 
-    Systems that begin with equal steps share them, so each is trained and applied once. The
-    first ``start`` steps are fitted already, and the parts have been through them. The list of
-    parts is emptied once no step needs it, to free their memory.
+    The first ``start`` steps are fitted already, and the parts have been through them.
     """
     for system in systems:
         system._check_settings()
     people = Groups.of(identities, len(parts[0]))
-    labels = people.labels
-    # Steps see numbers where labels are of mixed types, which scikit-learn cannot sort.
-    codes = (
-        [labels[code] for code in people.codes]
-        if len(set(map(type, labels))) == 1
-        else people.codes
-    )
-    yield from _fit_from(start, systems, parts, codes)
+    labels: Any = people.codes  # scikit-learn cannot sort labels of mixed types
+    if len(set(map(type, people.labels))) == 1:
+        labels = np.array(people.labels)[people.codes]
+    for system, outputs in fit_steps(systems, parts, labels, start, lambda x: len(x.steps) - 1):
+        scorer = _thawed(system.steps[-1].fit(outputs[0], labels))
+        if system.norm is not None:
+            system.norm.fit(scorer, outputs[0], labels)
+        yield system, outputs
 
 
-def _fit_from(
-    depth: int, systems: Sequence[System], parts: list[Any], identities: Any
+def fit_steps(
+    systems: Sequence[System],
+    parts: list[Any],
+    labels: Any,
+    start: int,
+    stop: Callable[[System], int],
 ) -> Iterator[tuple[System, list[Any]]]:
-    for system in systems:
-        if depth == len(system.steps) - 1:
-            scorer = _thawed(system.steps[-1].fit(parts[0], identities))
-            if system.norm is not None:
-                system.norm.fit(scorer, parts[0], identities)
-            system.n_people_ = len(set(identities))
-            yield system, parts
-    branches = share_step([system for system in systems if depth < len(system.steps) - 1], depth)
+    """Fit each system's transformers from ``start`` up to ``stop``, and yield it with their output.
+
+    Systems that begin with equal steps share them, so each is trained and applied once. The list
+    of parts is emptied once no step needs it, to free their memory.
+    """
+    yield from ((system, parts) for system in systems if stop(system) <= start)
+    branches = share_step([system for system in systems if stop(system) > start], start)
     for number, (step, branch) in enumerate(branches, 1):
+        options = {}
+        if isinstance(_thawed(step), GMM):
+            followers = (system.steps[start + 1] for system in branch)
+            options["squares"] = any(getattr(x, "update_variances", False) for x in followers)
         with single_blas_thread():
-            step.fit(parts[0], identities)
-            options = {}
-            if isinstance(_thawed(step), GMM):
-                followers = (system.steps[depth + 1] for system in branch)
-                options["squares"] = any(getattr(x, "update_variances", False) for x in followers)
+            step.fit(parts[0], labels)
             outputs = [step.transform(parts[0], **options), *map(step.transform, parts[1:])]
         if number == len(branches):
             parts.clear()
-        yield from _fit_from(depth + 1, branch, outputs, identities)
+        yield from fit_steps(branch, outputs, labels, start + 1, stop)
         outputs.clear()
 
 

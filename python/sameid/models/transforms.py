@@ -1,6 +1,7 @@
 """Vector preprocessing (thesis 3.54-3.58). Output has the input's precision.
 
-Directions in which the training vectors do not vary are dropped, so singular data give fewer columns.
+Directions in which the training vectors do not vary are dropped, so singular data give fewer
+columns.
 """
 
 from typing import Any, Self
@@ -10,7 +11,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from sameid.core import native
-from sameid.core.arrays import Array, Identities, as_matrix, as_numbers, check_finite
+from sameid.core.arrays import Array, Groups, Identities, as_matrix, as_numbers, check_finite
 from sameid.core.errors import SameIdError, check_count, check_number
 from sameid.core.estimator import Transformer, derived
 from sameid.core.parallel import single_blas_thread, thread_count
@@ -28,9 +29,11 @@ class Affine(Transformer):
 
     @staticmethod
     def from_parameters(
-        mean: ArrayLike | None = None, projection: ArrayLike | None = None, offset: ArrayLike | None = None
+        mean: ArrayLike | None = None,
+        projection: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> "Affine":
-        """From a mean ``(D,)``, a projection ``(D, K)`` and an offset ``(K,)``; any may be absent."""
+        """From any of a mean ``(D,)``, a projection ``(D, K)`` and an offset ``(K,)``."""
         fixed = Affine()
         if projection is not None:
             fixed.projection_ = as_matrix(projection, "projection").astype(float)
@@ -94,7 +97,9 @@ class Whitening(Affine):
     def fit(self, X: Any, y: Identities | None = None) -> Self:
         """Learn from ``(N, D)`` vectors."""
         scatter = Scatter.of(as_vectors(X))
-        self.projection_ = scatter.lifted(whitener(scatter.reduced().total / (scatter.count - 1)))
+        self.projection_ = scatter.lifted(
+            whitener(scatter.projected(scatter.basis).total / (scatter.count - 1))
+        )
         self._centre_on(scatter)
         return self
 
@@ -112,8 +117,9 @@ class WCCN(Affine):
     def fit(self, X: Any, y: Identities | None = None) -> Self:
         """Learn from ``(N, D)`` vectors and the identity of each."""
         self._check_settings()
-        scatter = Scatter.labelled(as_vectors(X), y, "WCCN")
-        within = scatter.reduced().regular_within(self.shrinkage)
+        vectors = as_vectors(X)
+        scatter = Scatter.labelled(vectors, Groups.of(y, len(vectors)), "WCCN")
+        within = scatter.projected(scatter.basis).regular_within(self.shrinkage)
         self.projection_ = scatter.lifted(whitener(within / len(scatter.sizes)))
         self.mean_ = np.zeros_like(scatter.mean)
         return self
@@ -137,10 +143,12 @@ class LDA(Affine):
     def fit(self, X: Any, y: Identities | None = None) -> Self:
         """Learn from ``(N, D)`` vectors and the identity of each."""
         self._check_settings()
-        scatter = Scatter.labelled(as_vectors(X), y, "LDA")
-        reduced, people = scatter.reduced(), len(scatter.sizes)
+        vectors = as_vectors(X)
+        scatter = Scatter.labelled(vectors, Groups.of(y, len(vectors)), "LDA")
+        reduced, people = scatter.projected(scatter.basis), len(scatter.sizes)
         most, reason = min(
-            (people - 1, f"{people} people"), (len(reduced.total), f"vectors of rank {len(reduced.total)}")
+            (people - 1, f"{people} people"),
+            (len(reduced.total), f"vectors of rank {len(reduced.total)}"),
         )
         if not most or (self.n_components or most) > most:
             raise SameIdError(

@@ -3,7 +3,7 @@
 score(i, j) = <model i, probe j> * scale_j + offset_i + offset(kind of i, j)
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +14,7 @@ from sameid.core.errors import SameIdError
 from sameid.core.estimator import Estimator
 
 if TYPE_CHECKING:
+    from sameid.scoring.cohort import Cohort
     from sameid.scoring.gallery import Gallery
 
 
@@ -72,7 +73,8 @@ def check_width(given: Array, enrolled: Array) -> None:
     """Refuse vectors of another size than a gallery's; a scorer that learns nothing cannot tell."""
     if given.shape[1] != enrolled.shape[1]:
         raise SameIdError(
-            f"vectors of {given.shape[1]} dimensions do not compare with the gallery's {enrolled.shape[1]}"
+            f"vectors of {given.shape[1]} dimensions do not compare with the gallery's"
+            f" {enrolled.shape[1]}"
         )
 
 
@@ -87,9 +89,13 @@ class Scorer(Estimator):
 
     def enroll(self, X: Any, identities: Identities) -> "Gallery":
         """A gallery with one model for each identity, from the samples that bear its label."""
+        return self._gallery((), None).add(X, identities)
+
+    def _gallery(self, front_end: Sequence[Any], cohort: "Cohort | None") -> "Gallery":
+        """An empty gallery."""
         from sameid.scoring.gallery import Gallery
 
-        return Gallery(self).add(X, identities)
+        return Gallery(self, front_end, cohort)
 
     def _records(self, X: Any) -> Array:
         """What is kept of each enrolment sample: a float32 row."""

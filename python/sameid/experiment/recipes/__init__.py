@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
 
 _FOLDER = Path(__file__).parent
-DEFAULTS = {"speech": "gmm"}
+DEFAULTS = {"speech": "isv", "embedding": "best"}
 """The recipe for each kind of data when none is named."""
 
 Tables = dict[str, dict[str, Any]]
@@ -26,6 +26,10 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     check_choice("kind", kind, DEFAULTS)
     tables = _tables(name, kind)
     norm = tables.pop("norm", None)
+    if isinstance(names := tables.get("choice", {}).get("candidates"), list):
+        for candidate in names:
+            check_choice(f"{name}: each of the candidates", candidate, recipe_names(kind))
+        tables["choice"]["candidates"] = {x: recipe(x, kind) for x in names}
     try:
         system = System(
             *(_step_class(step)() for step in tables), norm=None if norm is None else ScoreNorm()
@@ -40,6 +44,31 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     return system
 
 
+def choose_systems(
+    names: Sequence[str], settings: Mapping[str, Any], kind: str
+) -> dict[str, System]:
+    """Unfitted systems by name (the default if none is named), each with the settings it has."""
+    systems: dict[str, System] = {}
+    for given in names or ["default"]:
+        name = Path(given).stem
+        if name in systems or name == "fusion":
+            raise SameIdError(
+                f"the name {name!r} is taken; give each system once, under its own name"
+            )
+        systems[name] = recipe(given, kind)
+    for key, value in settings.items():
+        step = key.partition(".")[0]
+        takers = [x for x in systems.values() if step in x.named_steps or step == "norm"]
+        if not takers:
+            known = {setting: None for x in systems.values() for setting in settings_of(x)}
+            raise SameIdError(f"no chosen system has the setting {key!r}{near(key, known)}")
+        for system in takers:
+            configure(system, {key: value})
+    for system in systems.values():
+        system._check_settings()
+    return systems
+
+
 def recipe_names(kind: str) -> list[str]:
     """The shipped recipes for a kind of data."""
     return sorted(path.stem for path in (_FOLDER / kind).glob("*.toml"))
@@ -47,11 +76,10 @@ def recipe_names(kind: str) -> list[str]:
 
 def settings_of(system: System) -> dict[str, Any]:
     """Every setting of every step, as ``step.setting``."""
-    settings = system.get_params().items()
     return {
-        key.replace("__", "."): x
-        for key, x in settings
-        if "__" in key and not hasattr(x, "get_params")
+        key.replace("__", "."): list(value) if isinstance(value, dict) else value
+        for key, value in system.get_params().items()
+        if "__" in key and not hasattr(value, "get_params")
     }
 
 
