@@ -1,4 +1,4 @@
-"""Evaluation against its peers, one thread each: ``python -m bench.evaluation [JOB...]``.
+"""Evaluation against its peers.
 
 Kaldi's ``compute-eer`` is looked for on PATH.
 """
@@ -9,15 +9,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import timeit
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import sameid
-
-ONE_THREAD = dict.fromkeys(["POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "SAMEID_THREADS"], "1")
+from bench.common import fastest
 
 
 def trials(count, target_share):
@@ -26,17 +24,10 @@ def trials(count, target_share):
     return random.standard_normal(count, np.float32) + np.float32(3) * labels, labels
 
 
-def fastest(job, repeat=3):
-    """The least time in seconds, and the job's result."""
-    results = []
-    return min(timeit.repeat(lambda: results.append(job()), number=1, repeat=repeat)), results[0]
-
-
 def run(*command):
-    environment = os.environ | ONE_THREAD
     if shutil.which("taskset"):  # a pipeline would otherwise have a core for each of its programs
         command = "taskset", "-c", str(min(os.sched_getaffinity(0))), *command
-    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def words(labels):
@@ -48,7 +39,7 @@ def against_kaldi(arguments, command):
         lambda: run(sys.executable, "-m", "sameid", "eval", *arguments, "--json")
     )
     if not shutil.which("compute-eer"):
-        return {"sameid": ours}
+        return {"sameid": ours, "Kaldi": None}
     theirs, percent = fastest(lambda: run(*command), repeat=2)
     assert abs(100 * json.loads(output)["eer"] - float(percent)) < 0.01
     return {"sameid": ours, "Kaldi": theirs}
@@ -94,7 +85,7 @@ def keyed(count=10_000_000):
 
 
 def largest(models=4000, probes=16_000):
-    """64 million trials with ranks and intervals, and the page's plots. Run it first or alone."""
+    """64 million trials with ranks and intervals, and the page's plots."""
     import resource
 
     from matplotlib.figure import Figure
@@ -119,8 +110,3 @@ def largest(models=4000, probes=16_000):
 
 
 JOBS = {job.__name__: job for job in (largest, arrays, balanced, text, keyed)}
-
-if __name__ == "__main__":
-    with sameid.threads(1):
-        for name in sys.argv[1:] or JOBS:
-            print(name, *(f"{what}: {value:.3f}" for what, value in JOBS[name]().items()), sep="  ")

@@ -9,8 +9,10 @@ from .experiment.recipes import recipe as recipe
 from .experiment.run import run as run
 from .features.audio import Audio as Audio
 from .features.mfcc import MFCC as MFCC
+from .io.export import export as export
 from .io.models import load as load
 from .io.storage import save as save
+from .models.averaging import AverageFirst as AverageFirst
 from .models.choice import Choice as Choice
 from .models.cosine import Cosine as Cosine
 from .models.gmm import GMM as GMM

@@ -129,9 +129,18 @@ def test_lone_recordings_a_person_with_thousands_and_an_unvisited_component(rng,
     gallery = kind(*[2] * (1 + (kind is JFA))).fit(statistics, people).enroll(statistics, people)
     assert (gallery.identities[gallery.score(statistics).argmax(0)] == people).mean() > 0.8
     with pytest.raises(SameIdError, match="single recording.*--system gmm"):
-        kind().fit(statistics[:29], people[:29])
+        kind(2).fit(statistics[:29], people[:29])
     with pytest.raises(SameIdError, match="another UBM"):
         gallery.score(synthetic.planted(rng, people)[0])
+
+
+def test_without_sessions_isv_of_no_given_rank_is_map(rng):
+    statistics, _, _ = synthetic.planted(rng, np.arange(9))
+    with pytest.warns(SameIdWarning, match="scores as MAP does"):
+        models = ISV().fit(statistics, range(9)), MAP().fit(statistics)
+    assert_allclose(
+        *(x.enroll(statistics, [0, 1, 2] * 3).score(statistics) for x in models), atol=1e-5
+    )
 
 
 def test_a_rank_above_what_the_data_support(rng):

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from sameid.cli import demo, evaluate, fuse, run
+from sameid.cli import convert, demo, evaluate, fuse, run, score
 
 app = typer.Typer(
     help="Is this the same person? Recognition from voices, faces or embeddings.",
@@ -19,8 +19,10 @@ app = typer.Typer(
 )
 app.command("demo")(demo.command)
 app.command("run")(run.command)
+app.command("score")(score.command)
 app.command("eval")(evaluate.command)
 app.command("fuse")(fuse.command)
+app.command("convert")(convert.command)
 
 
 def _show_version(wanted: bool) -> None:

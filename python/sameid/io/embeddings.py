@@ -50,6 +50,26 @@ class Embeddings:
             )
             raise SameIdError(f"{self.source}: {fault}")
 
+    @classmethod
+    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+        """The vectors of several files as one."""
+        for part in parts[1:]:
+            if (
+                part.keys is None
+                or parts[0].keys is None
+                or part.vectors.shape[1] != parts[0].vectors.shape[1]
+            ):
+                raise SameIdError(
+                    f"{parts[0].source} and {part.source} must both have keys, and vectors of one"
+                    " size"
+                )
+        if len(parts) == 1:
+            return parts[0]
+        keys = pl.concat([part.keys for part in parts if part.keys is not None])
+        return cls(
+            np.vstack([x.vectors for x in parts]), keys, " and ".join(x.source for x in parts)
+        )
+
     def keyed_by(self, names: pl.Series, source: str) -> "Embeddings":
         """Vectors without keys take those of a list, row by row."""
         if self.keys is not None:
@@ -81,6 +101,14 @@ class Embeddings:
                 fault = f"is not a key of {self.source}{hint}"
             reasons[position] = f"{source}, line {lines[position]}: {name!r} {fault}"
         return vectors if sound.all() else vectors[sound], reasons
+
+
+def is_embeddings(path: Path) -> bool:
+    """Whether this is a file of vectors, rather than a folder or a list with identities."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return not path.is_dir()
+    top = read_text(path).split("\n", TITLE_LINES)[:TITLE_LINES]
+    return not any(re.search(r"(?i)\bidentity\b", line) for line in top)
 
 
 def read_embeddings(path: PathLike) -> Embeddings:

@@ -21,7 +21,7 @@ from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = """Affine Calibration Centering Choice Cosine GMM Gallery HeavyTailedPLDA ISV
+_PUBLIC = """Affine AverageFirst Calibration Centering Choice Cosine GMM Gallery HeavyTailedPLDA ISV
     IVector JFA KMeans LDA LengthNorm
     LikelihoodRatio MAP MFCC PLDA ScoreNorm Statistics System WCCN Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {

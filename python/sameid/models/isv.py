@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from sameid.core import native
 from sameid.core.arrays import Array, Groups, Identities, run_sums
+from sameid.core.errors import warn
 from sameid.core.estimator import generator
 from sameid.core.parallel import thread_count
 from sameid.models.gmm import GMM
@@ -80,7 +81,17 @@ class ISV(SessionScorer):
         self._check_settings()
         statistics = as_statistics(X, None if self.init is None else self.init.ubm_)
         ubm = statistics.ubm
-        rows, people = repeated_people(Groups.of(identities, len(statistics)))
+        people = Groups.of(identities, len(statistics))
+        if 0 < len(people) == len(statistics) and self.rank is None and self.init is None:
+            warn(
+                "each training person has a single recording, so ISV sees no sessions and scores as"
+                " MAP does"
+            )
+            self.ubm_, self.session_loading_ = ubm, np.zeros((*ubm.means_.shape, 1), np.float32)
+            self.history_: list[float] = []
+            self.n_iter_ = 0
+            return self
+        rows, people = repeated_people(people)
         if self.init is None:
             rank = session_rank("rank", self.rank, people, statistics)
             start = random_loading(ubm, rank, generator(self.random_state))

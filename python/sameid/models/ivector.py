@@ -89,7 +89,7 @@ class IVector(Transformer):
             raise SameIdError(f"total variability needs at least 2 recordings, not {count}")
         if self.init is None:
             limits = (count, f"{count} recordings"), (ubm.means_.size, "a UBM of this size")
-            rank = choose_rank("rank", self.rank, min(400, count / 4, 4 * count**0.5), limits)
+            rank = choose_rank("rank", self.rank, min(400, count / 4, 2 * count**0.5), limits)
             start = random_loading(ubm, rank, generator(self.random_state)), ubm.variances_
         else:
             start = self.init.loading_, self.init.variances_

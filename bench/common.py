@@ -1,0 +1,90 @@
+"""Timing, and the data that the jobs share."""
+
+import functools
+import importlib
+import os
+import re
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+import sameid
+from sameid.experiment.voices import synthesize
+from sameid.features.audio import read_audio
+
+DATA = Path(os.environ.get("SAMEID_DATA", Path(__file__).parents[2] / "shared" / "data"))
+_STORE = Path(__file__).parents[1] / "build" / "bench"
+
+
+def fastest(job, repeat=3):
+    """The least time in seconds, and the job's result."""
+    results = [None]
+
+    def once():
+        results[0] = None
+        results[0] = job()
+
+    return min(timeit.repeat(once, number=1, repeat=repeat)), results[0]
+
+
+def installed(name):
+    """A peer's module, or None."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def extra_memory(job):
+    """How many GB the process grows by during the job, at its peak. Linux only."""
+
+    def read(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+    if not Path("/proc/self/clear_refs").exists():
+        return None
+    Path("/proc/self/clear_refs").write_text("5")
+    before = read("VmRSS")
+    job()
+    return (read("VmHWM") - before) / 1e9
+
+
+@functools.cache
+def audio(count=500):
+    """Recordings of about 4 s: real ones if the data are there."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = sorted(DATA.glob("speech/speechocean762/*/*.ogg"))
+        if not paths:
+            print("  (no real data: on synthetic voices)")
+            synthesize(Path(folder), count // 10, 10, 4)
+            paths = sorted(Path(folder).glob("*/*.wav"))
+        return [sameid.Audio(*read_audio(path)) for path in paths[:: len(paths) // count]]
+
+
+@functools.cache
+def recordings():
+    """Their 60 features, as in the thesis."""
+    return sameid.MFCC(detector=None, normalize="mean-variance").transform(audio())
+
+
+@functools.cache
+def ubm():
+    """512 components, trained once and kept under build/."""
+    path = _STORE / ("ubm.h5" if DATA.is_dir() else "synthetic-ubm.h5")
+    if not path.exists():
+        _STORE.mkdir(parents=True, exist_ok=True)
+        sameid.save(sameid.GMM(512).fit(recordings()), path)
+    return sameid.load(path)
+
+
+def statistics(count, squares=False):
+    """Of so many recordings, which repeat."""
+    return ubm().transform(recordings(), squares)[np.arange(count) % len(recordings())]
+
+
+def agree(ours, theirs, tolerance=1e-3):
+    """Refuse to compare the times of different answers."""
+    error = np.linalg.norm(np.ravel(ours) - np.ravel(theirs)) / np.linalg.norm(theirs)
+    assert error < tolerance, f"the results differ by {error:.2g}"

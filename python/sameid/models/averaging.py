@@ -1,0 +1,59 @@
+"""Kaldi's way of enrolling several vectors: average them first, and preprocess the mean."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sameid.core.arrays import Array, Identities, check_finite
+from sameid.core.errors import SameIdError
+from sameid.models.plda import PLDA
+from sameid.models.scatter import as_vectors
+from sameid.models.system import System
+from sameid.scoring.scorer import Models, Probes, Scorer
+
+
+class AverageFirst(Scorer):
+    """Scores as Kaldi's recipes do, with a ``system`` of vector transformers and a PLDA.
+
+    A ``System`` puts each enrolment vector through its steps. This puts a person's mean through
+    them, and counts it as so many vectors. For one vector a person, the two agree.
+    """
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.system.__sklearn_is_fitted__()
+
+    def fit(self, X: Any, identities: Identities) -> Self:
+        """Fit the system."""
+        self.system.fit(X, identities)
+        return self
+
+    @property
+    def _plda(self) -> PLDA:
+        if type(plda := self.system.steps[-1]) is not PLDA or self.system.norm is not None:
+            raise SameIdError("AverageFirst needs a system that ends in PLDA and has no norm")
+        return plda
+
+    def _records(self, X: Any) -> Array:
+        vectors = as_vectors(X)
+        check_finite(vectors, "vectors")
+        return np.concatenate([vectors, np.ones((len(vectors), 1))], 1, dtype=np.float32)
+
+    def _models(self, records: Array, starts: Array) -> Models:
+        counts = records[:, -1:]
+        means = self._plda._records(self.system.transform(records[:, :-1] / counts))
+        return self._plda._models(means * counts, starts)
+
+    def _probes(self, X: Any) -> Probes:
+        return self._plda._probes(self.system.transform(X))
+
+    def _joined(self, *arguments: Any) -> Probes:
+        return self._plda._joined(*arguments)
+
+    def _probe_offsets(self, *arguments: Any) -> Array | None:
+        return self._plda._probe_offsets(*arguments)
+
+    def _against(self, *arguments: Any) -> Models:
+        return self._plda._against(*arguments)

@@ -1,0 +1,57 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import sameid
+from sameid.experiment.recipes import recipe_names
+from sameid.experiment.trial_list import score_trials
+
+
+@pytest.mark.filterwarnings("ignore:.*can support", "ignore:the training vectors have rank")
+def test_every_recipe_runs_on_shared_stages_and_reloads(voices, tmp_path, monkeypatch):
+    fits, fit = [], sameid.GMM.fit
+    monkeypatch.setattr(
+        sameid.GMM, "fit", lambda self, *data: fits.append(self) or fit(self, *data)
+    )
+    names = recipe_names("speech")
+    results = sameid.run(voices, tmp_path, names, {"gmm.n_components": 16})
+    assert list(results) == [*names, "fusion"]
+    assert len(fits) == 3  # sameid's UBM, the thesis's, and the exact ratio's own
+    protocol = pl.read_csv(tmp_path / "protocol.csv").filter(group="eval")
+    protocol.write_csv(tmp_path / "enrol.csv")
+    for name in names:
+        written = pl.read_csv(tmp_path / name / "scores-eval.csv")
+        written.select("model", probe=str(voices) + "/" + pl.col("probe")).write_csv(
+            tmp_path / "trials.csv"
+        )
+        again = score_trials(
+            sameid.load(tmp_path / name / "model.h5"),
+            tmp_path / "trials.csv",
+            enroll=tmp_path / "enrol.csv",
+        )
+        np.testing.assert_allclose(again["score"], written["score"], rtol=1e-6, err_msg=name)
+        assert name.startswith("thesis") or results[name]["eval"]["eer"] < 0.35
+
+
+def test_a_split_shares_one_ubm(data, tmp_path):
+    folder = data / "speech" / "speechocean762"
+    table = pl.read_csv(folder / "protocol.csv", infer_schema=False)
+    chosen = (
+        table.filter(pl.col("identity").rank("dense").over("group", "gender") <= 6)
+        .group_by("identity")
+        .head(6)
+    )
+    chosen.with_columns(path=f"{folder}/" + pl.col("path")).write_csv(tmp_path / "protocol.csv")
+    results = sameid.run(tmp_path / "protocol.csv", tmp_path, ["isv"], split_by="gender")["isv"]
+    women, men = sameid.load(tmp_path / "isv/model.h5").values()
+    np.testing.assert_array_equal(women.steps[1].means_, men.steps[1].means_)
+    assert not np.allclose(women.steps[2].session_loading_, men.steps[2].session_loading_)
+    assert len(pl.read_csv(tmp_path / "isv/scores-eval.csv")) == 2 * 6 * 18
+    assert results["eval"]["eer"] < 0.25
+
+
+@pytest.mark.filterwarnings("ignore:each training person has a single")
+@pytest.mark.parametrize("corpus", ["voxforge", "librispeech", "fsdd"])
+def test_real_speech_with_the_defaults(data, tmp_path, corpus):
+    results = sameid.run(data / "speech" / corpus / "protocol.csv", tmp_path)["default"]
+    assert results["dev"]["eer"] < 0.08 and results["dev"]["rank1"] > 0.9
