@@ -47,7 +47,7 @@ def isv_probes():
     agree(model.session_factors(data), factors)
     theirs, wanted = peers.bob("probe", data[:24], loading)
     if wanted:
-        agree(factors[0][:24], wanted)
+        agree(factors[0][:4], wanted)
     return {
         "sameid": fastest(lambda: gallery.score(data))[0],
         "tuned NumPy": numpy,

@@ -29,7 +29,8 @@ def ubm_em():
     agree(sameid.GMM(init=ubm(), max_iter=1).fit(frames).means_, sums / counts[:, None])
     peer = sklearn.mixture.GaussianMixture(
         512, covariance_type="diag", max_iter=3, tol=0, init_params="random_from_data",
-        weights_init=weights, means_init=means.astype("f"), precisions_init=(1 / variances).astype("f"),
+        weights_init=weights, means_init=means.astype("f"),
+        precisions_init=(1 / variances).astype("f"),
     )  # fmt: skip
     with warnings.catch_warnings(action="ignore"):  # its fit ends with one more E-step
         theirs = fastest(lambda: peer.fit(frames[:20_000]), 1)[0] * 10 / 4

@@ -48,6 +48,7 @@ std::span<T> span_of(py::handle object, Index size = -1) {
 inline std::span<const Index> positions_of(py::handle object, Index limit, Index size = -1) {
   const auto positions = span_of<const Index>(object, size);
   std::uint64_t largest = 0;
+#pragma GCC unroll 4
   for (const Index position : positions) largest = std::max<std::uint64_t>(largest, position);
   require(positions.empty() || largest < static_cast<std::uint64_t>(limit), "positions in range");
   return positions;

@@ -21,7 +21,7 @@ Coordinates coordinates_of(py::handle array) {
   return {{matrix[0], width}, {matrix[1], width}};
 }
 
-// Calls body(kernels, frames, mixture) for the tuple (coordinates, table, means).
+// Calls body(kernels, frames, mixture) for the tuple (coordinates, table, means, narrow).
 template <class Body>
 auto with_mixture(const py::tuple& recordings, const py::tuple& model, Body body) {
   return with_precision(model[1], [&]<class T>(T) {
@@ -29,7 +29,7 @@ auto with_mixture(const py::tuple& recordings, const py::tuple& model, Body body
     const auto table = matrix_of<const T>(model[1], -1, 2 * coordinates.width() + 1);
     const auto means = matrix_of<const T>(model[2], table.rows, coordinates.width());
     return body(MixtureKernels<T>{}, frames_of(recordings, coordinates.width()),
-                Mixture<T>{coordinates, table, means});
+                Mixture<T>{coordinates, table, means, positions_of(model[3], table.rows)});
   });
 }
 

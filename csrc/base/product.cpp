@@ -72,7 +72,9 @@ void multiply_cached(const Left<T>& left, Panels<const T> right, const Matrix<T>
     const Index lines = kPanelWidth<T> * sizeof(T) / kLineBytes + (kVectorBytes < 32);
     const char* next = reinterpret_cast<const char*>(source);
     Index next_step = 0;
-    if (upcoming && strip >= strips - lines) {
+    if (strips == 1 && right.row_stride == kPanelWidth<T>) {  // nothing is reused: just stream
+      next += 8192, next_step = kPanelWidth<T> * sizeof(T);
+    } else if (upcoming && strip >= strips - lines) {
       next = reinterpret_cast<const char*>(upcoming + panel * upcoming_stride) +
              (strips - 1 - strip) * right.depth * kLineBytes;
       next_step = kLineBytes;
@@ -156,7 +158,25 @@ void for_each_transposed(Matrix<const T> source, Sink sink) {
   for (Index j = 0; j < source.rows; j += kSide) {
     const T* rows[kSide];
     for (Index i = 0; i < kSide; ++i) rows[i] = j + i < source.rows ? source[j + i] : nullptr;
-    for (Index k = 0; k < source.columns; k += kSide) {
+    Index k = 0;
+    if (j + kSide <= source.rows) {
+      // Whole squares. Short rows are fetched one after the other, as they lie in memory.
+      const T* ahead = source.columns <= kDepthBlock && source.stride == source.columns
+                           ? rows[0] + 2 * kSide * source.stride
+                           : nullptr;
+      for (; k + kSide <= source.columns; k += kSide) {
+        Square<T> square;
+#pragma GCC unroll 16
+        for (Index i = 0; i < kSide; ++i) {
+          __builtin_prefetch(ahead ? ahead + (k + i) * kSide : rows[i] + k + 8 * kSide, 0, 2);
+          square[i] = load(rows[i] + k);
+        }
+        square.transpose();
+#pragma GCC unroll 16
+        for (Index i = 0; i < kSide; ++i) sink(k + i, j, square[i]);
+      }
+    }
+    for (; k < source.columns; k += kSide) {
       Square<T> square;
 #pragma GCC unroll 16
       for (Index i = 0; i < kSide; ++i)

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "base/view.hpp"
 
@@ -107,9 +108,34 @@ inline unsigned lanes_above(V a, V b) {
 
 // A square of vectors that can be transposed in registers.
 template <class T>
-struct Square : packet::PacketBlock<Packet<T>, kLanes<T>> {
-  Packet<T>& operator[](Index row) { return this->packet[row]; }
-  void transpose() { Eigen::internal::ptranspose(*this); }
+struct Square {
+  Vec<T> rows[kLanes<T>];
+  Vec<T>& operator[](Index row) { return rows[row]; }
+
+  // Swaps each bit of the row's number with that bit of the lane's, from kBit down.
+  template <Index kBit = kLanes<T> / 2>
+  [[gnu::always_inline]] void transpose() {
+#pragma GCC unroll 16
+    for (Index i = 0; i < kLanes<T>; ++i) {
+      if (i & kBit) continue;
+      const Vec<T> a = rows[i], b = rows[i | kBit];
+      rows[i] = mix<kBit, 0>(a, b, std::make_index_sequence<kLanes<T>>{});
+      rows[i | kBit] = mix<kBit, kBit>(a, b, std::make_index_sequence<kLanes<T>>{});
+    }
+    if constexpr (kBit > 1) transpose<kBit / 2>();
+  }
+
+ private:
+  template <Index kBit, Index kHalf, std::size_t... kLane>
+  static Vec<T> mix(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b,
+                                   ((kLane & ~kBit) + kHalf + (kLane & kBit ? kLanes<T> : 0))...);
+#else
+    return __builtin_shuffle(
+        a, b, Mask<T>{((kLane & ~kBit) + kHalf + (kLane & kBit ? kLanes<T> : 0))...});
+#endif
+  }
 };
 
 // exp(x) for -80 < x <= 0, to 2e-7 relative: 2^n times a polynomial in the remainder.

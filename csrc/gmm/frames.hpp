@@ -112,6 +112,19 @@ class FrameBlock {
     Product<T>::multiply(table, whole_vectors, {out, table.rows, kBlockFrames}, write);
   }
 
+  // out (kBlockFrames) = k + sum_d p_d (x_d - m_d)^2, for the row [m, k, p].
+  void apply_directly(const T* row, T* out) const {
+    for (Index t = 0; t < size_; t += kLanes<T>) {
+      const T* column = panels().at(0, t);
+      Vec<T> sum{};
+      for (Index d = 0; d < width_; ++d) {
+        const Vec<T> step = load(column + d * kPanelWidth<T>) - row[d];
+        sum = multiply_add(step * row[width_ + 1 + d], step, sum);
+      }
+      store(out + t, sum + row[width_]);
+    }
+  }
+
  private:
   Panels<T> panels() const { return Panels<T>::packed(panels_.data(), 2 * width_ + 1, size_); }
 

@@ -19,6 +19,7 @@ class Posteriors {
   T inverse_total(Index frame) const { return inverse_totals_[frame]; }
   // Bit t is set if the component survives pruning for frame t.
   std::uint64_t kept(Index component) const { return kept_[component]; }
+  std::uint64_t take_kept(Index component) { return std::exchange(kept_[component], 0); }
 
   // Replaces each l_c in values() by exp(l_c - max l), and returns the sum of ln p over the frames.
   double normalise(Index frames) {
@@ -88,10 +89,33 @@ struct Aligner {
         columns(order * block.half()),
         sums(mixture.table.rows * columns) {}
 
-  double align(const Frames& frames, Range range) {
+  // Reads the frames, and writes each l_c to `out`.
+  void score(const Frames& frames, Range range, T* out) {
     block.read(frames, range, true);
-    block.apply(mixture.table, posteriors.values());
+    block.apply(mixture.table, out);
+    for (const Index c : mixture.narrow)
+      block.apply_directly(mixture.table[c], out + c * kBlockFrames);
+  }
+
+  double align(const Frames& frames, Range range) {
+    score(frames, range, posteriors.values());
     return posteriors.normalise(range.size());
+  }
+
+  // Adds a narrow component's kept frames about its own mean, and marks them as done.
+  void add_narrow(Index c) {
+    const Index width = mixture.means.columns;
+    for (std::uint64_t kept = posteriors.take_kept(c); kept; kept &= kept - 1) {
+      const Index t = std::countr_zero(kept);
+      const T weight = posteriors.values()[c * kBlockFrames + t] * posteriors.inverse_total(t);
+      for (Index d = 0; d < block.half(); d += kLanes<T>) {
+        T* target = &sums[c * columns + d];
+        const Vec<T> step = load(block.rows()[t] + d) - load_first(mixture.means[c] + d, width - d);
+        store(target, load(target) + weight * step);
+        if (columns > block.half())
+          store(target + block.half(), load(target + block.half()) + weight * step * step);
+      }
+    }
   }
 
   // Sets `sums` to those of the chunk, and returns its log-likelihood.
@@ -100,6 +124,7 @@ struct Aligner {
     sums.zero();
     for_each_block(chunk, kBlockFrames, [&](Range range) {
       log_likelihood += align(frames, range);
+      for (const Index c : mixture.narrow) add_narrow(c);
       // Dividing the frame by its total is cheaper than dividing its posteriors.
       for (Index t = 0; t < range.size(); ++t) {
         T* row = block.rows()[t];
@@ -153,9 +178,11 @@ void write_centred(const Mixture<T>& mixture, const Sum* sums, Index half,
   const Index width = mixture.coordinates.width();
   const std::vector<Sum> units(mixture.coordinates.unit.begin(), mixture.coordinates.unit.end());
   const Sum* __restrict unit = units.data();
+  const std::vector<T> zeros(width);
   for (Index c = 0; c < mixture.table.rows; ++c, sums += out.squares ? 2 * half : half) {
     const Sum count = sums[width];
-    const T* __restrict mean = mixture.means[c];
+    const bool centred = std::ranges::binary_search(mixture.narrow, c);
+    const T* __restrict mean = centred ? zeros.data() : mixture.means[c];
     out.counts[row][c] = count;
     Out* __restrict first = out.sums[row] + c * width;
     for (Index d = 0; d < width; ++d) first[d] = (sums[d] - count * mean[d]) * unit[d];
@@ -252,8 +279,7 @@ void MixtureKernels<T>::log_ratios(Workers& workers, const Frames& frames,
         double totals[kModelsAtOnce] = {};
         for_each_block(frames.range_of(recording), kBlockFrames, [&](Range range) {
           workers.check();
-          aligner.block.read(frames, range, true);
-          aligner.block.apply(mixture.table, shared);
+          aligner.score(frames, range, shared);
           std::copy_n(shared, size, values);
           const double reference = aligner.posteriors.normalise(range.size());
           for (Index m = models.begin; m < models.end; ++m) {

@@ -13,6 +13,9 @@ struct Mixture {
   Coordinates coordinates;
   Matrix<const T> table;  // (C, 2D + 1): l_c = [m/v, k, -1/(2v)] . [x, 1, x*x]
   Matrix<const T> means;  // (C, D), in the coordinates
+  // Components too narrow, this far from the origin, for expanded squares. Their rows of the table
+  // are [m, k, -1/(2v)], and they are scored and summed about their own means.
+  std::span<const Index> narrow;
 };
 
 // Posterior-weighted sums about the components' means, in the frames' units. One row for each

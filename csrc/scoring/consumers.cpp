@@ -11,9 +11,10 @@ namespace {
 constexpr Index kStep = kLanes<float>, kPanel = kPanelWidth<float>;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
-// Hands consume(models, probes, tile) every tile, on any thread and in any order.
+// Hands consume(models, probes, tile) every tile, on any thread and in any order. With `out`,
+// the tiles are parts of that matrix.
 template <class Consume>
-void walk(Workers& workers, Source& source, Consume consume) {
+void walk(Workers& workers, Source& source, Matrix<float> out, Consume consume) {
   source.prepare(workers);
   const Source::Shape size = source.size(), shape = source.tile_shape();
   if (!size.models || !size.probes) return;
@@ -23,12 +24,15 @@ void walk(Workers& workers, Source& source, Consume consume) {
   const Index across = ceil_div(size.probes, width);
   workers.run(
       ceil_div(size.models, task_height) * across,
-      [&] { return std::pair(source.make_scratch(width), Buffer<float>(height * width)); },
+      [&] {
+        return std::pair(source.make_scratch(width), Buffer<float>(out ? 0 : height * width));
+      },
       [&](Index task, auto& memory) {
         const Range probes = block_of(task % across, width, size.probes);
         for_each_block(
             block_of(task / across, task_height, size.models), height, [&](Range models) {
-              const Matrix<float> tile = memory.second.matrix(models.size(), probes.size());
+              const Matrix<float> tile = out ? out.row_range(models).column_range(probes)
+                                             : memory.second.matrix(models.size(), probes.size());
               source.fill(workers, models, probes, tile, memory.first);
               consume(models, probes, tile);
             });
@@ -47,10 +51,7 @@ struct Candidate {
 }  // namespace
 
 void store_scores(Workers& workers, Source& source, Matrix<float> out) {
-  walk(workers, source, [&](Range models, Range probes, Matrix<const float> tile) {
-    for (Index i = 0; i < tile.rows; ++i)
-      std::copy_n(tile[i], tile.columns, out[models.begin + i] + probes.begin);
-  });
+  walk(workers, source, out, [](Range, Range, Matrix<float>) {});
 }
 
 void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<Index> models) {
@@ -59,7 +60,7 @@ void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<In
   std::vector<float> bars(scores.rows, kLowest);  // just under the worst score in each heap
   std::vector<std::mutex> locks(ceil_div(scores.rows, kPanel));
 
-  walk(workers, source, [&](Range rows, Range probes, Matrix<const float> tile) {
+  walk(workers, source, {}, [&](Range rows, Range probes, Matrix<const float> tile) {
     const auto offer = [&](Index row, Index column) {
       const Index probe = probes.begin + column;
       const Candidate candidate{tile[row][column], rows.begin + row};
@@ -72,8 +73,12 @@ void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<In
     };
     std::lock_guard lock(locks[probes.begin / kPanel]);
     if (tile.columns == 1) {
-      for (Index i = 0; i < tile.rows; ++i)
-        if (tile.data[i] > bars[probes.begin]) offer(i, 0);
+      for (Index i = 0; i < tile.rows; i += kStep) {
+        const Index count = std::min(kStep, tile.rows - i);
+        unsigned above = lanes_above(load_first(tile.data + i, count), splat(bars[probes.begin]));
+        for (above &= (1u << count) - 1; above; above &= above - 1)
+          offer(i + std::countr_zero(above), 0);
+      }
       return;
     }
     for (Index j = 0; j < tile.columns; j += kStep) {

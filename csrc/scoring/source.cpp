@@ -10,6 +10,7 @@ namespace {
 using Floats = Vec<float>;
 using Multiplier = Product<float>;
 constexpr Index kStep = kLanes<float>, kPanel = kPanelWidth<float>;
+constexpr int kFewProbes = 3;
 constexpr Index kMostPackedValues = 4 << 20;
 
 void require_finite(Matrix<const float> scores) {
@@ -51,7 +52,7 @@ Source::Source(Shape size, TileFunction function, Terms terms)
     : size_(size), function_(std::move(function)), terms_(terms) {}
 
 // With few probes, lanes would idle: the models take the lanes instead.
-bool Source::few_probes() const { return !function_ && size_.probes <= kStep / 2; }
+bool Source::few_probes() const { return !function_ && size_.probes <= kFewProbes; }
 
 void Source::prepare(Workers& workers) {
   const Index values = Panels<float>::size(probes_.columns, size_.probes);
@@ -75,7 +76,7 @@ Source::Shape Source::tile_shape() const {
 }
 
 Buffer<float> Source::make_scratch(Index most) const {
-  return Buffer<float>(Panels<float>::size(kDepthBlock + kStep, most));
+  return Buffer<float>(Panels<float>::size(kDepthBlock, most));
 }
 
 void Source::multiply(Workers& workers, Range models, Range probes, Matrix<float> tile,
@@ -94,19 +95,46 @@ void Source::multiply(Workers& workers, Range models, Range probes, Matrix<float
   });
 }
 
-void Source::multiply_few(Workers& workers, Range models, Matrix<float> tile,
-                          float* scratch) const {
-  const Matrix<float> turned{scratch + kDepthBlock * kPanel, size_.probes, kPanel};
-  workers.check();
-  for_each_block(models, kPanel, [&](Range part) {
-    for_each_block({0, probes_.columns}, kDepthBlock, [&](Range depth) {
-      const auto panel = Panels<float>::packed(scratch, depth.size(), part.size());
-      Multiplier::pack_transposed(models_.row_range(part).column_range(depth), panel);
-      Multiplier::multiply(probes_.column_range(depth), panel, turned,
-                           depth.begin ? Write::kAdd : Write::kAssign);
+template <int kProbes>
+void Source::multiply_few(Range models, Matrix<float> tile) const {
+  // Reading the gallery is all the cost, so short rows are fetched in the order that they lie in.
+  const Index width = models_.columns;
+  const bool short_rows = width <= kDepthBlock;
+  for_each_block(models, kStep, [&](Range group) {
+    const float* rows[kStep];
+    for (Index lane = 0; lane < kStep; ++lane)
+      rows[lane] = models_[std::min(group.begin + lane, group.end - 1)];
+    const float* ahead = rows[0] + std::max<Index>(kStep * width, 2048);
+    Floats totals[kProbes] = {};
+    for_each_block({0, width}, kDepthBlock, [&](Range depth) {
+      Floats sums[kProbes] = {};
+      const auto add_square = [&](Index k, auto count) {
+        Square<float> square;
+#pragma GCC unroll 16
+        for (Index lane = 0; lane < kStep; ++lane) {
+          __builtin_prefetch(short_rows ? ahead + (k + lane) * kStep : rows[lane] + k + 8 * kStep);
+          square[lane] = load_first(rows[lane] + k, count);
+        }
+        square.transpose();
+#pragma GCC unroll 4
+        for (int j = 0; j < kProbes; ++j) {
+          const float* probe = probes_.data + j * probes_.stride + k;
+#pragma GCC unroll 16
+          for (Index i = 0; i < kStep; ++i)
+            if (i < count) sums[j] = multiply_add(splat(probe[i]), square[i], sums[j]);
+        }
+      };
+      Index k = depth.begin;
+      for (; k + kStep <= depth.end; k += kStep)
+        add_square(k, std::integral_constant<Index, kStep>{});
+      if (k < depth.end) add_square(k, depth.end - k);
+      for (int j = 0; j < kProbes; ++j) totals[j] += sums[j];
     });
-    for (Index j = 0; j < size_.probes; ++j)
-      for (Index i = 0; i < part.size(); ++i) tile[part.begin - models.begin + i][j] = turned[j][i];
+    const Matrix<float> out =
+        tile.row_range({group.begin - models.begin, group.end - models.begin});
+    if (out.stride == 1) return store_first(out.data, totals[0], group.size());
+    for (int j = 0; j < kProbes; ++j)
+      for (Index lane = 0; lane < group.size(); ++lane) out[lane][j] = totals[j][lane];
   });
 }
 
@@ -115,10 +143,10 @@ void Source::fill(Workers& workers, Range models, Range probes, Matrix<float> ti
   if (function_)
     function_(models, probes, tile);
   else if (few_probes())
-    multiply_few(workers, models, tile, scratch.data());
+    with_constant<kFewProbes>(size_.probes, [&](auto count) { multiply_few<count>(models, tile); });
   else
     multiply(workers, models, probes, tile, scratch.data());
-  if (terms_.probe_offsets || terms_.probe_norm)
+  if (terms_)
     for (Index i = 0; i < models.size(); ++i) terms_.apply(models.begin + i, probes, tile[i]);
   require_finite(tile);
 }
@@ -129,27 +157,32 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
   const Index step = round_up(ceil_div(1 << 20, width), kStep);
   // A pair to a lane, so that each sum runs in the same order as in the tiled product.
   const auto score_group = [&](Range group) {
-    const float *rows[2][kStep], *next[2][kStep];
-    for (Index lane = 0; lane < kStep; ++lane) {
-      const Index now = std::min(group.begin + lane, pairs - 1);
-      const Index later = std::min(now + kStep, pairs - 1);
-      rows[0][lane] = models_[models[now]], rows[1][lane] = probes_[probes[now]];
-      for (int side : {0, 1}) next[side][lane] = rows[side][lane] + 8 * kStep;
-      if (width <= kDepthBlock)
-        next[0][lane] = models_[models[later]], next[1][lane] = probes_[probes[later]];
-    }
+    const float* rows[2][kStep];
+    const auto row_of = [&](Index side, Index pair) {
+      pair = std::min(pair, pairs - 1);
+      return side ? probes_[probes[pair]] : models_[models[pair]];
+    };
+    for (Index lane = 0; lane < kStep; ++lane)
+      for (const Index side : {0, 1}) rows[side][lane] = row_of(side, group.begin + lane);
+    // Short rows are fetched whole, a group ahead and spread over this group's work.
+    Index fetched = width <= kDepthBlock ? 0 : 2 * kStep;
+    const auto fetch_up_to = [&](Index k) {
+      for (; fetched < 2 * kStep && fetched * width < 2 * kStep * k; ++fetched) {
+        const float* row = row_of(fetched % 2, group.begin + kStep + fetched / 2);
+        for (Index i = 0; i < width; i += 16) __builtin_prefetch(row + i);
+      }
+    };
     Floats total{};
     for_each_block({0, width}, kDepthBlock, [&](Range depth) {
       Floats sum{};
       for (Index k = depth.begin; k < depth.end; k += kStep) {
+        fetch_up_to(k + kStep);
         Square<float> sides[2];
 #pragma GCC unroll 2
         for (int side = 0; side < 2; ++side) {
 #pragma GCC unroll 16
-          for (Index lane = 0; lane < kStep; ++lane) {
-            __builtin_prefetch(next[side][lane] + k, 0, 2);
+          for (Index lane = 0; lane < kStep; ++lane)
             sides[side][lane] = load_first(rows[side][lane] + k, width - k);
-          }
           sides[side].transpose();
         }
 #pragma GCC unroll 16
@@ -158,7 +191,7 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
       total += sum;
     });
     store_first(&out[group.begin], total, group.size());
-    for (Index pair = group.begin; pair < group.end; ++pair)
+    for (Index pair = group.begin; terms_ && pair < group.end; ++pair)
       terms_.apply(models[pair], {probes[pair], probes[pair] + 1}, &out[pair]);
   };
   workers.run(ceil_div(pairs, step), [&](Index task) {

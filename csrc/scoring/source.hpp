@@ -21,6 +21,8 @@ struct Terms {
   Matrix<const float> model_norm;     // (models, 2): gain, shift
   Matrix<const float> probe_norm;     // (3, probes): weight, gain, shift
 
+  explicit operator bool() const { return probe_offsets || probe_norm; }
+
   // From the products of one model with a range of probes to scores, in place.
   void apply(Index model, Range probes, float* values) const;
 };
@@ -58,7 +60,8 @@ class Source {
   bool few_probes() const;
   void multiply(Workers& workers, Range models, Range probes, Matrix<float> tile,
                 float* scratch) const;
-  void multiply_few(Workers& workers, Range models, Matrix<float> tile, float* scratch) const;
+  template <int kProbes>
+  void multiply_few(Range models, Matrix<float> tile) const;
 
   Shape size_;
   Matrix<const float> models_, probes_;

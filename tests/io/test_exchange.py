@@ -154,9 +154,10 @@ def test_the_real_kaldi_scores_an_export_alike(chain, tmp_path):
         "ivector-subtract-global-mean mean.vec ark:raw ark:- | transform-vec transform.mat ark:-"
         " ark:- | ivector-normalize-length ark:- ark:x"
     )
+    scoring = use[use.index("ivector-plda-scoring") : -1]
     script = f"""{prepare if "mean.vec" in use else "cp raw x"}
         ivector-mean ark:spk2utt ark:x ark:means ark,t:counts
-        {use[use.index("ivector-plda-scoring") : -1]} --num-utts=ark:counts plda ark:means ark:x trials scores"""
+        {scoring} --num-utts=ark:counts plda ark:means ark:x trials scores"""
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
     wanted = system.enroll(vectors[:3], ["a", "a", "b"]).score(vectors[3:7])
     assert_allclose(scores_in(tmp_path / "scores"), wanted.ravel(), atol=1e-3)

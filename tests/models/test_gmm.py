@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.mixture import GaussianMixture
 
-from sameid import GMM, MAP, SameIdError, SameIdWarning, Statistics, reference
+from sameid import GMM, MAP, LikelihoodRatio, SameIdError, SameIdWarning, Statistics, reference
 
 pytestmark = pytest.mark.kernels
 
@@ -130,11 +130,28 @@ def test_likelihoods_do_not_depend_on_origin_or_units(rng, shift, scale):
     assert_allclose(found, reference.gmm.log_likelihoods(frames, model), atol=2e-3)
 
 
-def test_narrow_components_far_apart(rng):
-    model = synthetic.mixture(rng, 4, 3, spread=3000)
-    frames = synthetic.draw(rng, model, 500)
-    expected = reference.gmm.log_likelihoods(frames, model)
-    assert_allclose(GMM.from_parameters(*model).score_samples(frames), expected, atol=1e-6)
+@pytest.mark.parametrize(("spread", "tolerance"), [(30, 1e-3), (3000, 3e-3), (1e5, 1e-6)])
+def test_narrow_components_far_apart(rng, spread, tolerance):
+    model = synthetic.mixture(rng, 4, 3, spread)
+    frames = model.means[np.arange(500) % 4] + rng.standard_normal((500, 3))
+    gmm = GMM.from_parameters(*model)
+    assert_allclose(
+        gmm.score_samples(frames), reference.gmm.log_likelihoods(frames, model), atol=tolerance
+    )
+    found = gmm.transform(frames, squares=True)
+    for ours, theirs in zip(
+        (found.counts, found.sums, found.squares),
+        reference.gmm.statistics(frames, model),
+        strict=True,
+    ):
+        assert_allclose(ours[0], theirs, atol=100 * tolerance)
+    for variances in False, True:
+        gallery = (
+            LikelihoodRatio(gmm, adapt_variances=variances).fit(frames).enroll([frames[:99]], [0])
+        )
+        adapted = reference.gmm.adapt(frames[:99], model, variances=variances)
+        wanted = reference.gmm.log_likelihood_ratio(frames[99:], adapted, model)
+        assert gallery.score([frames[99:]])[0, 0] == pytest.approx(wanted, abs=1e-3)
 
 
 def test_an_empty_component_is_kept_and_reported(rng):

@@ -58,11 +58,11 @@ def blocks(total: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, total)) for start in range(0, total, step))
 
 
-def aligned_empty(size: int, dtype: DTypeLike) -> Array:
-    """An uninitialised vector that starts on a cache line."""
-    raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
+def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An uninitialised array that starts on a cache line."""
+    raw = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+    return raw[start : start + len(raw) - 64].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)

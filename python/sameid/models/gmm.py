@@ -1,7 +1,7 @@
 """The Gaussian mixture with diagonal covariances (thesis 3.1, Algorithm 1)."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,8 +19,9 @@ from sameid.models.training import Sums, check_schedule, train
 
 _MOST_COMPONENTS = 512
 _BATCH_RECORDINGS = 256
-# A mean this many squared deviations from the centre costs float32 about 0.003 nats a frame.
-_FLOAT32_REACH = 5000
+# A mean this many squared deviations from the centre costs float32 about 0.001 nats a frame.
+_EXPANDED_REACH = 1000
+_DIRECT_REACH = 1e9  # the same, when squares are taken about the mean itself
 
 
 class GMM(Transformer):
@@ -167,10 +168,10 @@ class GMM(Transformer):
         return self.n_components or 1 << round(np.log2(supported))
 
     @derived
-    def _kernel_model(self) -> tuple[Array, Array, Array]:
+    def _kernel_model(self) -> "KernelModel":
         centre = self.weights_ @ self.means_
         spread = np.sqrt(self.weights_ @ (self.variances_ + (self.means_ - centre) ** 2))
-        return kernel_model(
+        return KernelModel.of(
             self.weights_, self.means_, self.variances_, coordinates(centre, spread)
         )
 
@@ -199,15 +200,32 @@ def likelihood_table(weights: Array, means: Array, variances: Array, axes: Array
     return np.concatenate([scaled_means * precisions, constants[..., None], -precisions / 2], -1)
 
 
-def kernel_model(
-    weights: Array, means: Array, variances: Array, axes: Array
-) -> tuple[Array, Array, Array]:
-    """The core's form of a mixture: in float32, unless its components are too narrow for that."""
-    reach = ((means - axes[0]) ** 2 / variances).sum(1)
-    sound = reach[weights > 0].max() < _FLOAT32_REACH and reach.max() < 1e20
-    precision = np.float32 if sound else np.float64
-    table = likelihood_table(weights, means, variances, axes).astype(precision, order="C")
-    return axes, table, ((means - axes[0]) / axes[1]).astype(precision, order="C")
+class KernelModel(NamedTuple):
+    """The core's form of a mixture; see csrc/gmm/mixture.hpp."""
+
+    axes: Array
+    table: Array
+    means: Array
+    narrow: Array
+
+    @classmethod
+    def of(
+        cls, weights: Array, means: Array, variances: Array, axes: Array, expanded: bool = False
+    ) -> Self:
+        """In float32 where that is sound. With ``expanded``, no component is treated as narrow."""
+        scaled, reach = (means - axes[0]) / axes[1], ((means - axes[0]) ** 2 / variances).sum(1)
+        limit = _EXPANDED_REACH if expanded else _DIRECT_REACH
+        sound = reach[weights > 0].max() < limit and reach.max() < 1e20
+        table = likelihood_table(weights, means, variances, axes)
+        narrow = np.flatnonzero((reach > _EXPANDED_REACH) & (not expanded))
+        about_zero = likelihood_table(
+            weights[narrow], axes[0] + 0 * means[narrow], variances[narrow], axes
+        )
+        table[narrow] = np.hstack([scaled[narrow], about_zero[:, means.shape[1] :]])
+        precision = np.float32 if sound else np.float64
+        return cls(
+            axes, table.astype(precision, order="C"), scaled.astype(precision, order="C"), narrow
+        )
 
 
 @dataclass
@@ -232,7 +250,7 @@ class _Trainer:
 
     def move_to(self, weights: Array, means: Array, variances: Array) -> None:
         self.weights, self.means, self.variances = weights, means, variances
-        self.model = kernel_model(weights, means, variances, self.axes)
+        self.model = KernelModel.of(weights, means, variances, self.axes)
 
     def _floored(self, weights: Array, means: Array, variances: Array) -> Array:
         if self.floor is None:  # the first moments that are seen give the data's overall variance
@@ -252,7 +270,9 @@ class _Trainer:
         visited = (sums.counts > 1e-6)[:, None]
         counts = np.where(visited, sums.counts[:, None], 1)
         weights, steps = sums.counts / sums.counts.sum(), sums.sums / counts
-        means = np.where(visited, self.axes[0] + self.model[2] * self.axes[1] + steps, self.means)
+        means = np.where(
+            visited, self.axes[0] + self.model.means * self.axes[1] + steps, self.means
+        )
         variances = np.where(visited, sums.squares / counts - steps**2, self.variances)
         self.move_to(
             weights, means, np.where(visited, self._floored(weights, means, variances), variances)

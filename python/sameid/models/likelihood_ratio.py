@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sameid.core import native
 from sameid.core.arrays import Array, Groups, Identities, check_finite
 from sameid.core.errors import SameIdError, check_number
-from sameid.core.estimator import is_fitted
+from sameid.core.estimator import derived, is_fitted
 from sameid.core.parallel import thread_count
 from sameid.models.frames import Frames
-from sameid.models.gmm import GMM, likelihood_table
+from sameid.models.gmm import GMM, KernelModel, likelihood_table
 from sameid.models.map import adapt_parameters
 from sameid.scoring.scorer import Models, Probes, Scorer
 
@@ -50,6 +50,14 @@ class LikelihoodRatio(Scorer):
         if not isinstance(self.ubm, GMM | None):
             raise SameIdError(f"ubm must be a GMM, not {type(self.ubm).__name__}")
 
+    @derived
+    def _kernel_model(self) -> KernelModel:
+        """A change of variances is applied to expanded squares, which sets the precision."""
+        ubm = self.ubm_
+        return KernelModel.of(
+            ubm.weights_, ubm.means_, ubm.variances_, ubm._kernel_model().axes, self.adapt_variances
+        )
+
     def _records(self, X: Any) -> Array:
         statistics = self.ubm_.transform(X, squares=self.adapt_variances)
         parts = statistics.counts[..., None], statistics.sums, statistics.squares
@@ -59,7 +67,7 @@ class LikelihoodRatio(Scorer):
     def _models(self, records: Array, starts: Array) -> Models:
         """A model's vector is its table of likelihoods less the UBM's."""
         ubm = self.ubm_
-        (axes, table, _), (components, width) = ubm._kernel_model(), ubm.means_.shape
+        (axes, table, *_), (components, width) = self._kernel_model(), ubm.means_.shape
         background = likelihood_table(ubm.weights_, ubm.means_, ubm.variances_, axes)
         columns = table.shape[1] if self.adapt_variances else width + 1
         changes = np.empty((len(records), components, columns), table.dtype)
@@ -88,7 +96,5 @@ class LikelihoodRatio(Scorer):
 
     def _tile(self, changes: Array, recordings: Sequence[Array]) -> Array:
         scores = np.empty((len(changes), len(recordings)), np.float32)
-        native.log_ratios(
-            tuple(recordings), self.ubm_._kernel_model(), changes, scores, thread_count()
-        )
+        native.log_ratios(tuple(recordings), self._kernel_model(), changes, scores, thread_count())
         return scores

@@ -200,14 +200,10 @@ def whitener(covariance: Array) -> Array:
     return scipy.linalg.solve_triangular(lower, np.eye(len(lower)), lower=True).T[::-1, ::-1]
 
 
-def centred(vectors: Array, mean: Array, variance: float | None) -> Array:
-    """``vectors - mean``, with a warning if they lie far from the training data.
-
-    ``variance`` is the training vectors' mean squared distance from ``mean``.
-    """
-    difference = vectors - mean.astype(vectors.dtype)
+def check_distance(vectors: Array, mean: Array, variance: float | None) -> None:
+    """Warn of vectors far from the training data, whose mean squared distance is ``variance``."""
     if variance and len(vectors):
-        sample = difference[:: len(vectors) // 64 + 1].astype(float)
+        sample = vectors[:: len(vectors) // 64 + 1] - mean
         ratio = np.median(np.einsum("ij,ij->i", sample, sample)) / variance
         if 9 + 60 / len(mean) < ratio < np.inf:
             warn(
@@ -215,4 +211,3 @@ def centred(vectors: Array, mean: Array, variance: float | None) -> Array:
                 " training data did; they may come from another extractor, or be scaled"
                 " differently"
             )
-    return difference

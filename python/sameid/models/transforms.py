@@ -11,12 +11,21 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, Identities, as_matrix, as_numbers, check_finite
+from sameid.core.arrays import (
+    Array,
+    Groups,
+    Identities,
+    aligned_empty,
+    as_matrix,
+    as_numbers,
+    blocks,
+    check_finite,
+)
 from sameid.core.errors import SameIdError, check_count, check_number
 from sameid.core.estimator import Transformer, derived
-from sameid.core.parallel import single_blas_thread, thread_count
+from sameid.core.parallel import parallel_map, single_blas_thread, thread_count
 from sameid.core.product import Projection
-from sameid.models.scatter import Scatter, as_vectors, centred, whitener
+from sameid.models.scatter import Scatter, as_vectors, check_distance, whitener
 
 
 class Affine(Transformer):
@@ -58,11 +67,23 @@ class Affine(Transformer):
         """``(N, D)`` to ``(N, K)``."""
         self._check_fitted()
         vectors = as_vectors(X, len(self.mean_))
-        check_finite(vectors, "vectors")
-        out = centred(vectors, self.mean_, self.variance_)
+        check_distance(vectors, self.mean_, self.variance_)
+        mean, project = self.mean_.astype(vectors.dtype), None
         if self.projection_ is not None:
-            out = (self._in_float32() if out.dtype == np.float32 else self._in_float64())(out)
-        return out if self.offset_ is None else out + self.offset_.astype(out.dtype)
+            project = self._in_float32() if vectors.dtype == np.float32 else self._in_float64()
+        out = aligned_empty((len(vectors), project.width if project else len(mean)), vectors.dtype)
+
+        def fill(rows: slice) -> bool:
+            with np.errstate(over="ignore", invalid="ignore"):
+                out[rows] = project(vectors[rows] - mean) if project else vectors[rows] - mean
+                if self.offset_ is not None:
+                    out[rows] += self.offset_.astype(out.dtype)
+            return bool(np.isfinite(out[rows]).all())
+
+        if not all(parallel_map(fill, list(blocks(len(vectors), max(192, 2**17 // len(mean)))))):
+            check_finite(vectors, "vectors")
+            raise SameIdError("the vectors are too large for their precision; rescale them")
+        return out
 
     @derived
     def _in_float32(self) -> Projection:
@@ -190,7 +211,7 @@ class LengthNorm(Transformer):
 
 def with_length(vectors: Array, length: float = 1.0, name: str = "vectors") -> Array:
     """Each row scaled to a length."""
-    out = np.empty(vectors.shape, vectors.dtype)
+    out = aligned_empty(vectors.shape, vectors.dtype)
     if not native.normalise_lengths(vectors, length, out, thread_count()):
         check_finite(vectors, name)
         raise SameIdError(f"{name}: row {vectors.any(1).argmin()} is zero, so it has no direction")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, take
+from sameid.core.arrays import Array, Groups, aligned_empty, take
 from sameid.core.errors import SameIdError
 from sameid.core.parallel import thread_count
 from sameid.scoring.scorer import Models, Probes, Scorer, check_width
@@ -32,7 +32,7 @@ class Trials:
 
     def matrix(self) -> Array:
         """All scores, ``(M, P)``."""
-        scores = np.empty((len(self.models), len(self.probes)), np.float32)
+        scores = aligned_empty((len(self.models), len(self.probes)), np.float32)
         with self._source() as (source, threads):
             native.store_scores(source, scores, threads)
         return scores

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sameid.core.arrays import Array, Groups, run_sums
+from sameid.core.arrays import Array, Groups, aligned_empty, run_sums
 from sameid.scoring.scorer import Models, Scorer
 
 _BATCH_VALUES = 2**23
@@ -28,11 +28,13 @@ class Room:
         if (
             buffer is None
             or old is None
-            or old.base is not buffer
+            or old.base is not buffer.base
             or used + len(more) > len(buffer)
         ):
             size = max(expected, used + len(more))
-            buffer = self._buffers[name] = np.empty((size + size // 4, *more.shape[1:]), more.dtype)
+            buffer = self._buffers[name] = aligned_empty(
+                (size + size // 4, *more.shape[1:]), more.dtype
+            )
             if old is not None:
                 buffer[:used] = old
         buffer[used : used + len(more)] = more
