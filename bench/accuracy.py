@@ -21,11 +21,19 @@ parser.add_argument("--threads", type=int, default=2)
 given = parser.parse_args()
 
 systems = choose_systems(given.systems, {}, "embedding" if given.embeddings else given.kind)
-seeded = {x for system in systems.values() for x in settings_of(system) if x.endswith(".random_state")}
+seeded = {
+    x for system in systems.values() for x in settings_of(system) if x.endswith(".random_state")
+}
 errors = {}
 for seed in range(given.seeds):
     with tempfile.TemporaryDirectory() as folder, sameid.threads(given.threads):
-        results = sameid.run(given.protocol, folder, given.systems, dict.fromkeys(seeded, seed), embeddings=given.embeddings)
+        results = sameid.run(
+            given.protocol,
+            folder,
+            given.systems,
+            dict.fromkeys(seeded, seed),
+            embeddings=given.embeddings,
+        )
     for name, groups in results.items():
         errors.setdefault(name, []).append([100 * groups[x]["eer"] for x in ("dev", "eval")])
 for name, values in errors.items():

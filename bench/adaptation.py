@@ -13,7 +13,11 @@ import sameid
 from bench.common import DATA
 
 warnings.simplefilter("ignore", sameid.SameIdWarning)
-protocol = pl.read_csv(DATA / "embeddings/ge2e/protocol.csv").with_row_index().with_columns(child=pl.col("age") < 18)
+protocol = (
+    pl.read_csv(DATA / "embeddings/ge2e/protocol.csv")
+    .with_row_index()
+    .with_columns(child=pl.col("age") < 18)
+)
 vectors = np.load(DATA / "embeddings/ge2e/embeddings.npz")["embeddings"]
 
 

@@ -12,7 +12,12 @@ ubm = GMMMachine(len(arrays["weights"]))
 ubm.weights, ubm.means, ubm.variances = (arrays[x] for x in ("weights", "means", "variances"))
 recordings = [GMMStats(*ubm.means.shape) for _ in arrays["counts"]]
 for recording, counts, sums in zip(recordings, arrays["counts"], arrays["sums"], strict=True):
-    recording.n, recording.sum_px, recording.t = counts.astype(float), sums, round(counts.sum())
+    # It cannot train on a component that no frame visited.
+    recording.n, recording.sum_px, recording.t = (
+        counts.astype(float) + 1e-9,
+        sums,
+        round(counts.sum()),
+    )
 
 
 def timed(count):

@@ -93,7 +93,7 @@ def ivector_training():
     """An iteration for T of rank 400 on 2,500 recordings. Kaldi's time leaves its M-step out."""
     data = statistics(2500, squares=True)
     memory = extra_memory(lambda: sameid.IVector(400, max_iter=2, tol=0).fit(data))
-    ours = fastest(lambda: sameid.IVector(400, max_iter=2, tol=0).fit(data), 1)[0] / 2
+    ours = fastest(lambda: sameid.IVector(400, max_iter=5, tol=0).fit(data), 1)[0] / 5
     kaldi = peers.kaldi_ivectors(ubm(), recordings(), "ivector-extractor-acc-stats {} out")
     return {"sameid": ours, "Kaldi": _times(kaldi, 2500), "beyond the statistics, GB": memory}
 

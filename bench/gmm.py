@@ -38,7 +38,7 @@ def ubm_em():
         "sameid": fastest(lambda: _em(frames))[0] / 3,
         "tuned NumPy": numpy,
         "scikit-learn": theirs,
-        "reference": fastest(lambda: reference.gmm.em_step(frames[:2000], _mixture()), 1)[0] * 100,
+        "reference": fastest(lambda: reference.gmm.em_step(frames[::50], _mixture()), 1)[0] * 50,
     }
 
 
@@ -66,7 +66,7 @@ def kmeans():
         peer = faiss.Kmeans(60, 512, niter=10, max_points_per_centroid=10**6)
         times["faiss"] = fastest(lambda: peer.train(frames, init_centroids=start), 1)[0]
     return times | {
-        "reference": fastest(lambda: reference.gmm.kmeans_step(frames[::20], start), 1)[0] * 200
+        "reference": fastest(lambda: reference.gmm.kmeans_step(frames[::10], start), 1)[0] * 100
     }
 
 

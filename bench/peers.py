@@ -79,5 +79,12 @@ def bob(job, statistics, loading):
         np.savez(
             Path(folder, "in.npz"), counts=statistics.counts, sums=sums, loading=loading, **arrays
         )
-        command = [python, Path(__file__).with_name("bob_side.py"), job, Path(folder, "in.npz")]
-        return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+        command = [
+            python,
+            "-W",
+            "ignore",
+            Path(__file__).with_name("bob_side.py"),
+            job,
+            Path(folder, "in.npz"),
+        ]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

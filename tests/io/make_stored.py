@@ -12,8 +12,20 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import synthetic
 
 import sameid
-from sameid import GMM, LDA, MAP, MFCC, PLDA, WCCN, Centering, Cosine, LengthNorm, ScoreNorm, System, Whitening
-
+from sameid import (
+    GMM,
+    LDA,
+    MAP,
+    MFCC,
+    PLDA,
+    WCCN,
+    Centering,
+    Cosine,
+    LengthNorm,
+    ScoreNorm,
+    System,
+    Whitening,
+)
 from sameid.io.storage import VERSION
 
 FOLDER = Path(__file__).with_name("stored")
@@ -41,9 +53,16 @@ def samples(kind):
     path, rng = FOLDER / f"{kind}.npy", np.random.default_rng(0)
     if not path.exists():
         voices = np.array([synthetic.voice(rng, 0.12, 8000) for _ in range(36)])
-        np.save(path, np.int16(voices * 2**15) if kind == "speech" else synthetic.embeddings(rng, [3] * 12, 8)[0])
+        np.save(
+            path,
+            np.int16(voices * 2**15)
+            if kind == "speech"
+            else synthetic.embeddings(rng, [3] * 12, 8)[0],
+        )
     values = np.load(path)
-    return [sameid.Audio(x, 8000) for x in values] if kind == "speech" else values, np.arange(36) % 12
+    return [sameid.Audio(x, 8000) for x in values] if kind == "speech" else values, np.arange(
+        36
+    ) % 12
 
 
 if __name__ == "__main__":
@@ -51,4 +70,6 @@ if __name__ == "__main__":
         if not (path := FOLDER / f"v{VERSION}-{name}.h5").exists():
             given, people = samples(name.split("-")[0])
             gallery = system.fit(given, people).enroll(given[:16], people[:16])
-            sameid.save({"system": system, "gallery": gallery, "scores": gallery.score(given)}, path)
+            sameid.save(
+                {"system": system, "gallery": gallery, "scores": gallery.score(given)}, path
+            )

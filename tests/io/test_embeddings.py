@@ -55,6 +55,7 @@ TEXTS = [
     CSV.replace(",", ";").replace(".", ","),
     "\ufeffMy vectors\r\n\r\n" + CSV.upper().replace("\n", "\r\n,,,,\r\n"),
     ",0,1,2,3\n" + ROWS,
+    "".join(",".join(line.split(",")[::-1]) + "\n" for line in CSV.split()),
     "utt,a,b,c,d\n" + ROWS,
     "age,path,x1,x2,x3,x4\n" + "".join(f"31,{line}\n" for line in ROWS.split()),
 ]

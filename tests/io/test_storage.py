@@ -69,7 +69,9 @@ def test_a_gallery_is_private_and_forgets(saved, rng):
     gallery = sameid.load(saved).add(vector, ["leaver"])
     for present in True, False:
         sameid.save(gallery if present else gallery.remove("leaver"), saved, overwrite=True)
-        assert (b"leaver" in saved.read_bytes()) == (vector.tobytes() in saved.read_bytes()) == present
+        assert (
+            (b"leaver" in saved.read_bytes()) == (vector.tobytes() in saved.read_bytes()) == present
+        )
 
 
 def test_a_refused_save_leaves_the_old_file(saved):
@@ -88,7 +90,9 @@ def rewrite_manifest(file, old, new):
 
 
 def link_away(file):
-    name = json.loads(file["manifest"][()].tobytes())["settings"]["roster"]["settings"]["records"]["array"]
+    name = json.loads(file["manifest"][()].tobytes())["settings"]["roster"]["settings"]["records"][
+        "array"
+    ]
     del file[name]
     file[name] = h5py.ExternalLink("other.h5", "/x")
 
@@ -97,7 +101,10 @@ def link_away(file):
     ("change", "message"),
     [
         (lambda file: file.attrs.modify("version", 99), "format version 99.*upgrade"),
-        (lambda file: rewrite_manifest(file, b"Cosine", b"Popen"), "'Popen', which this sameid does not know"),
+        (
+            lambda file: rewrite_manifest(file, b"Cosine", b"Popen"),
+            "'Popen', which this sameid does not know",
+        ),
         (lambda file: file.attrs.pop("format"), "no model that sameid knows"),
         (link_away, "is a link"),
     ],
@@ -110,7 +117,11 @@ def test_newer_foreign_and_linking_files(saved, change, message):
 
 
 def test_cut_and_pickled_files(saved):
-    for content in saved.read_bytes()[: saved.stat().st_size // 2], pickle.dumps(sameid.Cosine()), b"":
+    for content in (
+        saved.read_bytes()[: saved.stat().st_size // 2],
+        pickle.dumps(sameid.Cosine()),
+        b"",
+    ):
         saved.write_bytes(content)
         with pytest.raises(SameIdError, match=r"gallery\.h5"):
             sameid.load(saved)
@@ -127,4 +138,6 @@ def test_a_flipped_byte_is_noticed_or_harmless(tmp_path_factory, place, flip):
     except SameIdError as error:
         assert "model.h5" in str(error)
     else:
-        assert_array_equal(scores, sameid.load(source)["gallery"].score(np.load(STORED / "vectors.npy")))
+        assert_array_equal(
+            scores, sameid.load(source)["gallery"].score(np.load(STORED / "vectors.npy"))
+        )

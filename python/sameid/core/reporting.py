@@ -45,7 +45,7 @@ def remark(message: str) -> None:
 @contextmanager
 def stage(name: str, total: int) -> Iterator[Callable[[int], None]]:
     """A bar of ``total`` steps; the block gets the function that advances it."""
-    display = _display.get()
+    display = None if QUIET.get() else _display.get()
     if display is None:
         yield lambda steps: None
         return

@@ -1,7 +1,7 @@
 """Files of embeddings: NumPy, HDF5, CSV, Parquet, and Kaldi's ark and scp."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -218,14 +218,13 @@ def _from_parquet(path: PathLike) -> tuple[pl.Series | None, Array]:
 
 
 def _numbered(headings: Sequence[str]) -> list[str]:
-    """The largest family of headings such as e0, e1, e2, ...: those of the features."""
-    stems = [found[1] if (found := re.fullmatch(r"(.*?)\d+", name)) else None for name in headings]
-    stem, count = next(iter(Counter(x for x in stems if x is not None).most_common(1)), (None, 0))
-    return (
-        [name for name, own in zip(headings, stems, strict=True) if own == stem]
-        if count > 1
-        else []
-    )
+    """The largest family of headings such as e0, e1, e2, ..., in order: those of the features."""
+    families = defaultdict(list)
+    for name in headings:
+        if found := re.fullmatch(r"(.*?)([0-9]{1,9})", name):
+            families[found[1].lower()].append((int(found[2]), name))
+    family = max(families.values(), key=len, default=[])
+    return [name for _, name in sorted(family)] if len(family) > 1 else []
 
 
 def _from_text(text: str, path: PathLike) -> tuple[pl.Series | None, Array]:

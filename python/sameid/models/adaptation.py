@@ -15,6 +15,7 @@ def adapt(
     between: Array,
     within: Array,
     domain: Scatter,
+    shrinkage: float,
     method: str,
     between_share: float | None,
     within_share: float | None,
@@ -28,7 +29,9 @@ def adapt(
     for name, share in zip(("between", "within"), shares, strict=True):
         check_number(name, share, most=1)
 
-    old, new = between + within, domain.total / domain.count
+    # A model that was shrunk must not take the raw covariance of yet fewer vectors at face value.
+    old = between + within
+    new = (1 - shrinkage) * domain.total / domain.count + shrinkage * old
     if method == "kaldi":
         extra = excess(new + np.outer(domain.mean - mean, domain.mean - mean), old)
         return between + shares[0] * extra, within + shares[1] * extra

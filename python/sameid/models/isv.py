@@ -151,7 +151,7 @@ class _Trainer(SubspaceTrainer):
     def accumulate(self, people: _People) -> FactorSums:  # type: ignore[override]
         # x given the last offsets; then u = sum_j (f_j - N_j U x_j) / (tau + n); then B given both
         subspace, items, starts = self.subspace, people.items, people.starts
-        sums = subspace.empty_sums()
+        sums = self.empty_sums()
         factors = subspace.infer(items, sums)
         counts = run_sums(items.counts[items.rows], starts).astype(np.float32)
         rest = subspace.residuals(items._replace(offsets=None, owners=None), factors, starts)

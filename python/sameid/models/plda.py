@@ -62,6 +62,7 @@ class PLDA(Scorer):
     within_: Array
     transform_: Array
     psi_: Array
+    shrinkage_: tuple[float, float] = (0, 0)
 
     def __init__(
         self,
@@ -156,13 +157,21 @@ class PLDA(Scorer):
 
         The mean becomes theirs. ``"kaldi"`` adds shares ``between`` (0.7) and ``within`` (0.3) of
         their excess variance; ``"coral"`` maps both covariances so that the total is theirs;
-        ``"coral+"`` adds shares (0.8 each) of whatever that mapping would add.
+        ``"coral+"`` adds shares (0.8 each) of whatever that mapping would add. Their covariance
+        first moves towards the model's by the within share of ``shrinkage_``.
         """
         self._check_fitted()
         scatter = Scatter.of(as_vectors(X, len(self.mean_)))
         adapted = copy.copy(self)
         covariances = adaptation.adapt(
-            self.mean_, self.between_, self.within_, scatter, method, between, within
+            self.mean_,
+            self.between_,
+            self.within_,
+            scatter,
+            self.shrinkage_[1],
+            method,
+            between,
+            within,
         )
         adapted._set(scatter.mean, *covariances)
         return adapted

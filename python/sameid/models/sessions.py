@@ -19,6 +19,7 @@ class SessionScorer(LinearScorer):
     """A recording's offset is its person's plus ``U x``, which scoring removes (thesis 3.47)."""
 
     _pooled = False
+    _probe_batch = 252
 
     session_loading_: Array
     sweeps: int | None

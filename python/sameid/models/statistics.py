@@ -1,5 +1,6 @@
 """What a GMM makes of each recording (thesis 3.2-3.4, 3.15)."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -85,3 +86,13 @@ def as_statistics(X: object, ubm: "GMM | None" = None) -> Statistics:
             "compute them with the model's own, ubm_"
         )
     return X
+
+
+def joined(batches: Sequence[Any]) -> Any:
+    """Batches of statistics (less their squares), of vectors or of recordings, as one."""
+    if not isinstance(first := batches[0], Statistics):
+        return (
+            np.vstack(batches) if isinstance(first, np.ndarray) else [x for b in batches for x in b]
+        )
+    counts, sums = (np.vstack([getattr(x, name) for x in batches]) for name in ("counts", "sums"))
+    return Statistics._of(counts, sums, first.ubm, None)

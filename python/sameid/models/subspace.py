@@ -61,21 +61,14 @@ class FactorSums(Sums):
 class Subspace:
     """A float32 ``(C, D, R)`` loading in the features' units, under ``(C, D)`` variances."""
 
-    def __init__(self, loading: Array, variances: Array) -> None:
+    def __init__(self, loading: Array, variances: Array, memory: Array | None = None) -> None:
         self.loading, self.variances = loading, variances
         components, width, self.rank = loading.shape
-        memory = aligned_empty(native.subspace_size(*loading.shape), np.float32)
+        if memory is None:
+            memory = aligned_empty(native.subspace_size(*loading.shape), np.float32)
         self.parts = components, width, self.rank, memory
         native.prepare_subspace(
             self.parts, loading.reshape(-1, self.rank), variances, thread_count()
-        )
-
-    def empty_sums(self) -> FactorSums:
-        """Sums of no items."""
-        components, width, rank = self.loading.shape
-        packed = rank * (rank + 1) // 2
-        return FactorSums(
-            np.zeros((components, packed)), np.zeros((components * rank, width)), np.zeros(packed)
         )
 
     def infer(self, items: Items, sums: FactorSums | None = None) -> Array:
@@ -116,21 +109,37 @@ class SubspaceTrainer:
     def __init__(self, loading: Array, variances: Array, min_divergence: bool) -> None:
         self.loading, self.variances, self.min_divergence = loading, variances, min_divergence
         self._subspace: Subspace | None = None
+        # Touching fresh memory would be a fifth of an iteration, so the last one's is used again.
+        self._memory: Array | None = None
+        self._spare: list[FactorSums] = []
 
     @property
     def subspace(self) -> Subspace:
         """The current loading, prepared."""
         if self._subspace is None:
-            self._subspace = Subspace(self.loading, self.variances)
+            self._subspace = Subspace(self.loading, self.variances, self._memory)
+            self._memory = self._subspace.parts[-1]
         return self._subspace
 
+    def empty_sums(self) -> FactorSums:
+        """Sums of no items."""
+        if self._spare:
+            old = self._spare.pop()
+            old.weighted[:] = old.cross[:] = old.total[:] = 0
+            return FactorSums(old.weighted, old.cross, old.total)
+        components, width, rank = self.loading.shape
+        packed = rank * (rank + 1) // 2
+        return FactorSums(
+            np.zeros((components, packed)), np.zeros((components * rank, width)), np.zeros(packed)
+        )
+
     def accumulate(self, items: Items) -> FactorSums:
-        sums = self.subspace.empty_sums()
+        sums = self.empty_sums()
         self.subspace.add_cross(items, self.subspace.infer(items, sums), sums)
         return sums
 
     def update(self, sums: FactorSums) -> float:
-        self._subspace = None
+        self._subspace, self._spare = None, [sums]
         rank = self.loading.shape[2]
         rows = self.loading.reshape(-1, rank).copy()
         native.update_loading(sums.weighted, sums.cross, rows, thread_count())

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from sameid.core.arrays import Array, Groups, Identities
 from sameid.core.errors import SameIdError, check_count, near
+from sameid.core.parallel import thread_count
 from sameid.scoring.cohort import Cohort
 from sameid.scoring.engine import Trials
 from sameid.scoring.roster import Roster, object_array
-from sameid.scoring.scorer import Scorer, check_width
+from sameid.scoring.scorer import Probes, Scorer, check_width
 
 
 class Transformer(Protocol):
@@ -183,15 +184,27 @@ class Gallery:
         roster, scorer = self._roster, self.scorer
         if roster is None:
             raise SameIdError("nobody is enrolled yet; add someone first")
-        probes = scorer._probes(self._prepared(samples))
+        for first, probes in self._probes(self._prepared(samples), groups):
+            sizes = np.ones(len(probes), int) if probes.sizes is None else probes.sizes
+            for size in np.flatnonzero(np.bincount(sizes)).tolist() or [1]:
+                columns = np.flatnonzero(sizes == size)
+                part = probes if len(columns) == len(probes) else probes.select(columns)
+                norm = self.cohort.probe_terms(scorer, part, size) if self.cohort else None
+                yield (
+                    first + columns,
+                    Trials(scorer, scorer._against(roster.models, size), part, norm),
+                )
+
+    def _probes(self, samples: Any, groups: Identities | None) -> Iterator[tuple[int, Probes]]:
+        """Batches of probes, each with the position of its first."""
         if groups is not None:
-            probes = scorer._joined(probes, Groups.of(groups, len(probes), "groups"))
-        sizes = np.ones(len(probes), int) if probes.sizes is None else probes.sizes
-        for size in np.flatnonzero(np.bincount(sizes)).tolist() or [1]:
-            columns = np.flatnonzero(sizes == size)
-            part = probes if len(columns) == len(probes) else probes.select(columns)
-            norm = self.cohort.probe_terms(scorer, part, size) if self.cohort else None
-            yield columns, Trials(scorer, scorer._against(roster.models, size), part, norm)
+            probes = self.scorer._probes(samples)
+            yield 0, self.scorer._joined(probes, Groups.of(groups, len(probes), "groups"))
+        elif step := self.scorer._probe_batch * thread_count():
+            for first in range(0, max(len(samples), 1), step):
+                yield first, self.scorer._probes(samples[first : first + step])
+        else:
+            yield 0, self.scorer._probes(samples)
 
 
 class _Index:

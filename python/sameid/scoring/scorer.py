@@ -84,6 +84,9 @@ class Scorer(Estimator):
     _pooled: ClassVar[bool] = True
     """Whether a person's records are added up, or each is kept."""
 
+    _probe_batch: ClassVar[int] = 0
+    """If probes are large copies of the samples: how many a thread should have at a time."""
+
     _tile: Callable[[Array, Any], Array] | None = None
     """In place of the dot product: float32 ``(M, P)`` from model vectors and probe vectors."""
 
