@@ -32,12 +32,28 @@ def fitted(name):
         samples = ubm.transform(samples)
     else:
         samples, people, _ = synthetic.embeddings(rng, [5] * 30, 21)
+    if name == "Blend":
+        branches = {
+            "a": sameid.System(Cosine(), norm=sameid.ScoreNorm()),
+            "b": sameid.System(sameid.PLDA()),
+        }
+        return sameid.Blend(branches).fit(samples, people), samples, people
     scorer = sameid.PLDA(length_norm="model") if name == "Kaldi" else getattr(sameid, name)()
     return scorer.fit(samples, people), samples, people
 
 
 @pytest.fixture(
-    params=["MAP", "ISV", "JFA", "LikelihoodRatio", "Cosine", "PLDA", "Kaldi", "HeavyTailedPLDA"]
+    params=[
+        "MAP",
+        "ISV",
+        "JFA",
+        "LikelihoodRatio",
+        "Cosine",
+        "PLDA",
+        "Kaldi",
+        "HeavyTailedPLDA",
+        "Blend",
+    ]
 )
 def case(request):
     return fitted(request.param)

@@ -17,6 +17,7 @@ from sameid.features.channels import through_a_channel
 from sameid.features.mfcc import MFCC
 
 _BATCH_RECORDINGS = 64
+_MOST_ADDED = 4  # copies of a recording, to reach min_copies
 
 
 class Augment(Transformer):
@@ -24,7 +25,7 @@ class Augment(Transformer):
 
     Each training recording gets, on average, ``channels`` copies through a simulated room,
     microphone, line or codec, and one at each of ``speeds``, which counts as another person's.
-    Of more than ``max_samples`` recordings, a random share of the people is copied. Enrolment and
+    A small corpus gets up to 4 each, towards ``min_copies`` in all. Of more than ``max_samples`` recordings, a random share of the people is copied. Enrolment and
     scoring pass through unchanged.
     """
 
@@ -33,11 +34,13 @@ class Augment(Transformer):
         channels: float = 1,
         speeds: Sequence[float] = (0.9, 1.1),
         *,
+        min_copies: int = 600,
         max_samples: int = 5000,
         random_state: int | None = 0,
     ) -> None:
         self.channels = channels
         self.speeds = speeds
+        self.min_copies = min_copies
         self.max_samples = max_samples
         self.random_state = random_state
 
@@ -64,10 +67,12 @@ class Augment(Transformer):
         rng, count = generator(self.random_state), people.max() + 1
         chosen = np.flatnonzero((rng.random(count) * len(items) < self.max_samples)[people])
         jobs = list(zip(chosen.tolist(), rng.spawn(len(chosen)), strict=True))
+        channels = self.channels and max(self.channels, min(_MOST_ADDED, self.min_copies / len(items)))
+        alter = partial(self._altered, items, front_end.channel, channels)
         batches, owners = [], []
         with stage("altered copies", len(jobs)) as advance, quietly():
             for part in blocks(len(jobs), _BATCH_RECORDINGS):
-                made = parallel_map(partial(self._altered, items, front_end.channel), jobs[part])
+                made = parallel_map(alter, jobs[part])
                 rows = [
                     (people[row] + voice * count, x)
                     for (row, _), own in zip(jobs[part], made, strict=True)
@@ -87,11 +92,11 @@ class Augment(Transformer):
         return batches, np.array(owners, np.int64)
 
     def _altered(
-        self, items: Sequence[Any], channel: int | None, job: tuple[int, np.random.Generator]
+        self, items: Sequence[Any], channel: int | None, copies: float, job: tuple[int, np.random.Generator]
     ) -> list[tuple[int, Audio]]:
         """One recording's copies, each with its voice: 0 for its own."""
         row, rng = job
-        count = int(self.channels + rng.random())
+        count = int(copies + rng.random())
         if not count and not len(self.speeds):
             return []
         sound, rate = read_audio(items[row], channel)
@@ -108,6 +113,7 @@ class Augment(Transformer):
 
     def _check_settings(self) -> None:
         check_number("channels", self.channels, most=20)
+        check_count("min_copies", self.min_copies, 0)
         check_count("max_samples", self.max_samples)
         if not isinstance(self.speeds, list | tuple) or not all(
             isinstance(x, int | float) and 0.5 <= x <= 2 and x != 1 for x in self.speeds

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from sameid.core.arrays import Array, Identities, check_finite
 from sameid.core.errors import SameIdError
@@ -26,8 +27,8 @@ class AverageFirst(Scorer):
         return self.system.__sklearn_is_fitted__()
 
     def fit(self, X: Any, identities: Identities) -> Self:
-        """Fit the system."""
-        self.system.fit(X, identities)
+        """Fit a copy of the system, which takes its place."""
+        self.system = clone(self.system).fit(X, identities)
         return self
 
     @property

@@ -22,7 +22,7 @@ _SCALE_SAMPLES = 300
 
 
 class Blend(Scorer):
-    """A weighted sum of the scores of two ``branches``, systems by name, for small and large corpora.
+    """A weighted sum of two ``branches``, systems by name: one for small corpora, one for large.
 
     Each is scaled by the spread of its scores between different training people. With P of those,
     the second has the weight ``P / (P + crossover)``, at most 0.8; under 0.2, it is left out.

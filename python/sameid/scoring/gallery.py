@@ -246,7 +246,8 @@ def _as_positions(values: ArrayLike, name: str, limit: int, things: str) -> Arra
     positions = np.asarray(values)
     if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise SameIdError(f"{name} must be a flat list of integers: positions among the {things}")
-    if positions.size and not 0 <= positions.min() <= positions.max() < limit:
+    positions = np.ascontiguousarray(positions, np.int64)
+    if positions.view(np.uint64).max(initial=0) >= limit and positions.size:  # negative ones too
         pair = np.argmax((positions < 0) | (positions >= limit))
         raise SameIdError(f"{name}[{pair}] is {positions[pair]}, but there are {limit} {things}")
-    return np.ascontiguousarray(positions, np.int64)
+    return positions
