@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 NATIVE_SOURCES := $(shell find csrc bindings -name '*pp')
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable . -C build-dir=build/dev
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable '.[face]' -C build-dir=build/dev
 
 .PHONY: demo test lint format build build-all bench clean
 
@@ -32,7 +32,7 @@ format: .venv/tools
 ISAS ?= host
 build: .venv/tools
 	@echo "Building sameid; the first time takes a minute or two."
-	$(INSTALL) -C cmake.define.SAMEID_ISAS=$(ISAS)
+	$(INSTALL) -C 'cmake.define.SAMEID_ISAS=$(ISAS)'
 
 build-all: .venv/tools
 	$(INSTALL) -C cmake.define.SAMEID_ISAS=all

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "common.hpp"
+#include "features/blocks.hpp"
 #include "features/cepstra.hpp"
 
 namespace sameid::bindings {
@@ -31,6 +32,19 @@ void bind_features(py::module_& module) {
     const auto values = span_of<const float>(energies);
     require(!values.empty(), "a frame");
     return released(1, [&](Workers&) { return two_gaussian_threshold(values); });
+  });
+
+  module.def("dct_blocks", [](py::array image, py::array basis, py::array down, py::array across,
+                              Index step, py::array out) {
+    const auto pixels = matrix_of<const float>(image), rows = matrix_of<const float>(basis);
+    const BlockTransform transform{rows, positions_of(down, rows.rows),
+                                   positions_of(across, rows.rows, down.size()), step};
+    require(step > 0 && rows.columns > 0 && rows.columns <= std::min(pixels.rows, pixels.columns),
+            "blocks within the image");
+    const auto features = matrix_of<float>(
+        out, transform.blocks_along(pixels.rows) * transform.blocks_along(pixels.columns),
+        down.size());
+    released(1, [&](Workers&) { dct_blocks(pixels, transform, features); });
   });
 }
 

@@ -7,6 +7,16 @@ from .evaluation.measures import Evaluation as Evaluation
 from .evaluation.measures import evaluate as evaluate
 from .experiment.recipes import recipe as recipe
 from .experiment.run import run as run
+from .features.appearance import SIFT as SIFT
+from .features.appearance import ColourChannels as ColourChannels
+from .features.appearance import Pixels as Pixels
+from .features.appearance import Regions as Regions
+from .features.blocks import DCTBlocks as DCTBlocks
+from .features.images import Photo as Photo
+from .models.eigenspace import ChannelLDA as ChannelLDA
+from .models.eigenspace import Eigenspace as Eigenspace
+from .models.eigenspace import RegionPCA as RegionPCA
+from .models.euclidean import Euclidean as Euclidean
 from .features.audio import Audio as Audio
 from .features.mfcc import MFCC as MFCC
 from .io.models import load as load

@@ -16,14 +16,14 @@ class FrontEnd(Transformer):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
-    def transform(self, X: Any) -> list[Any]:
+    def transform(self, X: Any) -> Any:
         """The features of each item. If any cannot be used, ``UnusableSamples`` lists them all."""
         features, failures = self.extract(X)
         if failures:
             raise UnusableSamples(failures)
         return features
 
-    def extract(self, X: Any) -> tuple[list[Any], dict[int, str]]:
+    def extract(self, X: Any) -> tuple[Any, dict[int, str]]:
         """The features of the usable items, and by position why each of the others failed."""
         raise NotImplementedError
 
@@ -38,9 +38,15 @@ def as_items(X: Any) -> list[Any]:
 
 
 def attempt_each(
-    function: Callable[[Any], Any], items: list[Any], name: str
+    function: Callable[[Any], Any],
+    items: list[Any],
+    name: str,
+    source: Callable[[Any], Any] = lambda item: item,
 ) -> tuple[list[Any], dict[int, str]]:
-    """The results for the items that ``function`` accepts, and by position why not the rest."""
+    """The results for the items that ``function`` accepts, and by position why not the rest.
+
+    A reason begins with the name of the item's ``source``.
+    """
 
     def attempt(item: Any) -> Any:
         try:
@@ -52,7 +58,7 @@ def attempt_each(
     with stage(name, len(items)) as advance:
         for position, result in enumerate(parallel_map(attempt, items)):
             if isinstance(result, SameIdError):
-                failures[position] = f"{name_of(items[position], position)}: {result}"
+                failures[position] = f"{name_of(source(items[position]), position)}: {result}"
             else:
                 results.append(result)
             advance(1)

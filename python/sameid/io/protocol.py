@@ -12,6 +12,8 @@ from sameid.io.tables import LINE, column_name, read_table, write_table
 
 COLUMNS = "path", "identity", "group", "role"
 TESTED = "dev", "eval"
+MODES = {"face": "face", "voice": "speech"}
+"""The columns of a bimodal protocol, and the kind of data in each."""
 _SPELLINGS = {
     "group": {"training": "train", "world": "train", "development": "dev", "evaluation": "eval"},
     "role": {"enrol": "enroll", "enrolment": "enroll", "enrollment": "enroll"},

@@ -21,15 +21,17 @@ from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = """Affine Calibration Centering Choice Cosine GMM Gallery HeavyTailedPLDA ISV
-    IVector JFA KMeans LDA LengthNorm
-    LikelihoodRatio MAP MFCC PLDA ScoreNorm Statistics System WCCN Whitening"""
+_PUBLIC = """Affine Calibration Centering ChannelLDA Choice ColourChannels Cosine DCTBlocks
+    Eigenspace Euclidean GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans LDA LengthNorm
+    LikelihoodRatio MAP MFCC PLDA Pixels RegionPCA Regions SIFT ScoreNorm Statistics System WCCN
+    Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
     "Models": "sameid.scoring.scorer",
     "Probes": "sameid.scoring.scorer",
     "Roster": "sameid.scoring.roster",
     "FrozenEstimator": "sklearn.frozen",
+    "PCA": "sklearn.decomposition",
 }
 """Every class that a file may name, and where it lives."""
 

@@ -33,7 +33,10 @@ class Frames:
         self._lazy = not isinstance(self._items, list | tuple)
         if not self._lazy:
             self._items = [self._read(number) for number in range(len(self))]
-        shapes = [self[number].shape for number in range(len(self))]
+        # A stack, such as the blocks of faces, tells its recordings' one shape without reading all.
+        self.stacked = len(getattr(X, "shape", ())) == 3 and len(X) > 0
+        shapes = [self[number].shape for number in range(1 if self.stacked else len(self))]
+        shapes *= len(self) if self.stacked else 1
         self.width = shapes[0][1] if shapes else width or 0
         for number, shape in enumerate(shapes):
             if shape[1] != self.width:

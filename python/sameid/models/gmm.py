@@ -10,7 +10,7 @@ from sameid.core import native
 from sameid.core.arrays import Array, as_matrix, as_numbers, blocks, check_finite
 from sameid.core.errors import SameIdError, check_count, check_number, warn
 from sameid.core.estimator import Transformer, derived, generator
-from sameid.core.parallel import thread_count
+from sameid.core.parallel import parallel_map, thread_count
 from sameid.core.reporting import stage
 from sameid.models.frames import Frames, Shard, coordinates
 from sameid.models.kmeans import KMeans, check_enough
@@ -19,6 +19,7 @@ from sameid.models.training import Sums, check_schedule, train
 
 _MOST_COMPONENTS = 512
 _BATCH_RECORDINGS = 256
+_CACHED_FRAMES = 4096
 # A mean this many squared deviations from the centre costs float32 about 0.003 nats a frame.
 _FLOAT32_REACH = 5000
 
@@ -143,12 +144,21 @@ class GMM(Transformer):
         frames.refuse_empty()
         counts = np.empty((len(frames), len(self.means_)), np.float32)
         sums = np.empty((1 + squares, len(frames), self.means_.size), np.float32)
+
+        def fill(rows: slice) -> int:
+            recordings = tuple(frames[number] for number in range(rows.start, rows.stop))
+            out = counts[rows], sums[0, rows], sums[1, rows] if squares else None
+            native.statistics(recordings, model, out, thread_count())
+            return len(recordings)
+
+        if frames.stacked:  # each thread reads a few, and uses them while they are in its cache
+            size = max(1, _CACHED_FRAMES // int(frames.starts[1]))
+            batches = parallel_map(fill, list(blocks(len(frames), size)))
+        else:
+            batches = map(fill, blocks(len(frames), _BATCH_RECORDINGS))
         with frames.watched(), stage("statistics", len(frames)) as advance:
-            for rows in blocks(len(frames), _BATCH_RECORDINGS):
-                recordings = tuple(frames[number] for number in range(rows.start, rows.stop))
-                out = counts[rows], sums[0, rows], sums[1, rows] if squares else None
-                native.statistics(recordings, model, out, thread_count())
-                advance(len(recordings))
+            for count in batches:
+                advance(count)
         first, *second = sums.reshape(len(sums), len(frames), *self.means_.shape)
         return Statistics._of(counts, first, self._snapshot(), second[0] if squares else None)
 

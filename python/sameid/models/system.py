@@ -121,7 +121,10 @@ class System(Estimator):
 
     def enroll(self, X: Any, identities: Identities) -> Gallery:
         """A gallery with one model for each identity, which takes samples like these."""
-        return self._gallery(self.steps[:-1]).add(X, identities)
+        gallery = self._gallery(self.steps[:-1])
+        if hasattr(reader := _thawed(self.steps[0]), "for_enrolment"):
+            X = reader.for_enrolment(X)
+        return gallery.add(X, identities)
 
     def _gallery(self, front_end: Sequence[Any] = ()) -> Gallery:
         """An empty gallery; without a front end, it takes the output of ``transform``."""

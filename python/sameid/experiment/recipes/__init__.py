@@ -8,6 +8,7 @@ from typing import Any
 
 from sameid.core.errors import SameIdError, check_choice, near
 from sameid.io.files import PathLike
+from sameid.io.protocol import MODES
 from sameid.io.storage import CLASSES, class_named
 from sameid.io.tables import read_text
 from sameid.models.normalization import ScoreNorm
@@ -15,7 +16,7 @@ from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
 
 _FOLDER = Path(__file__).parent
-DEFAULTS = {"speech": "isv", "embedding": "best"}
+DEFAULTS = {"speech": "isv", "face": "isv", "embedding": "best"}
 """The recipe for each kind of data when none is named."""
 
 Tables = dict[str, dict[str, Any]]
@@ -48,14 +49,45 @@ def choose_systems(
     names: Sequence[str], settings: Mapping[str, Any], kind: str
 ) -> dict[str, System]:
     """Unfitted systems by name (the default if none is named), each with the settings it has."""
+    return _configured([(Path(x).stem, recipe(x, kind)) for x in names or ["default"]], settings)
+
+
+def choose_bimodal(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, System]:
+    """The same for faces and voices together, named ``face-NAME`` and ``voice-NAME``.
+
+    ``face:NAME`` or ``voice:NAME`` is for one of them, and a bare name for each that has it.
+    """
+    chosen: dict[str, list[str]] = {mode: [] for mode in MODES}
+    for given in names:
+        mode, _, name = given.partition(":")
+        if mode in MODES:
+            chosen[mode].append(name)
+            continue
+        takers = [x for x, kind in MODES.items() if given in ("default", *recipe_names(kind))]
+        if not takers:
+            known = dict.fromkeys(x for kind in MODES.values() for x in recipe_names(kind))
+            raise SameIdError(
+                f"there is no face or voice system {given!r}{near(given, known)}"
+                " (give a TOML file as face:FILE or voice:FILE)"
+            )
+        for mode in takers:
+            chosen[mode].append(given)
+    named = [
+        (f"{mode}-{Path(name).stem}", recipe(name, kind))
+        for mode, kind in MODES.items()
+        for name in chosen[mode] or ["default"]
+    ]
+    return _configured(named, settings)
+
+
+def _configured(named: list[tuple[str, System]], settings: Mapping[str, Any]) -> dict[str, System]:
     systems: dict[str, System] = {}
-    for given in names or ["default"]:
-        name = Path(given).stem
+    for name, system in named:
         if name in systems or name == "fusion":
             raise SameIdError(
                 f"the name {name!r} is taken; give each system once, under its own name"
             )
-        systems[name] = recipe(given, kind)
+        systems[name] = system
     for key, value in settings.items():
         step = key.partition(".")[0]
         takers = [x for x in systems.values() if step in x.named_steps or step == "norm"]
@@ -95,11 +127,16 @@ def configure(system: System, settings: Mapping[str, Any]) -> None:
 
 
 def _step_class(name: str) -> type:
-    classes = {known.lower(): class_named(known) for known in CLASSES}
+    bare = re.sub(r"\d+$", "", name)
+    classes = {  # scikit-learn's are slow to import
+        known.lower(): class_named(known)
+        for known, module in CLASSES.items()
+        if module == "sameid" or known.lower() == bare
+    }
     steps = {
         key: x for key, x in classes.items() if hasattr(x, "transform") or issubclass(x, Scorer)
     }
-    if (bare := re.sub(r"\d+$", "", name)) not in steps or bare in ("system", "calibration"):
+    if bare not in steps or bare in ("system", "calibration"):
         raise SameIdError(f"there is no step [{name}]{near(name, steps)}")
     return steps[bare]
 
