@@ -13,12 +13,17 @@ from sameid.evaluation.findings import Findings, Questions, check_columns, compa
 from sameid.evaluation.report import render_page
 from sameid.evaluation.summary import CLOSED_SET
 from sameid.experiment.combine import Combiner
+from sameid.experiment.folds import accuracy, cross_calibrated
 from sameid.io.files import writing
 from sameid.io.scores import write_scores
 from sameid.scoring.labels import both_kinds
 
 FUSION = "fusion"
 _GROUPS = "dev", "eval"
+_ACCURACY = (
+    "accuracy {accuracy:.2%}, standard error {accuracy_error:.2%}; each fold's threshold is from"
+    " the other folds"
+)
 
 Trials = dict[str, pl.DataFrame]
 
@@ -49,11 +54,14 @@ def write_results(
     by: Sequence[str] = (),
     quality: Sequence[str] = (),
     closed_set: bool = False,
+    listed: bool = False,
+    folded: bool = False,
 ) -> dict[str, Any]:
     """Write ``NAME/scores-{dev,eval}.csv``, ``report.html`` and ``results.json``; return the last.
 
     Thresholds, calibration and fusion are learnt on dev. A measure that the trials cannot give
-    is left out, and the system's ``notes`` say why.
+    is left out, and the system's ``notes`` say why. ``listed`` trials are ranked only where
+    probes meet most models. ``folded`` ones have no dev: each fold learns from the others.
     """
     if FUSION in runs and len(runs) > 1:
         raise SameIdError(f"the name {FUSION!r} is kept for the fusion of all systems")
@@ -62,17 +70,12 @@ def write_results(
         name: Findings(settings=r.settings, curves=r.curves, notes=[*r.notes])
         for name, r in runs.items()
     }
-    trials = {name: _calibrate(name, runs[name].trials, quality, systems[name]) for name in runs}
-    usable = {name: run.trials for name, run in runs.items() if _can_learn(run.trials)}
-    if len(usable) > 1:
-        systems[FUSION] = Findings()
-        trials[FUSION] = _fuse(usable, quality, systems[FUSION])
-    if len(runs) > 1:
-        for name in runs if len(usable) < 2 else runs.keys() - usable.keys():
-            systems[name].notes.append("not fused: fusion needs dev trials from two systems")
-
+    trials = _learn_across_folds(runs, systems) if folded else _learn_on_dev(runs, quality, systems)
     for name, system in systems.items():
-        system.measure(trials[name], Questions(by=by, always_rank=True, calibrated=False))
+        system.measure(trials[name], Questions(by=by, always_rank=not listed, calibrated=False))
+        if folded:
+            system.groups["eval"].results |= (found := accuracy(trials[name]["eval"]))
+            system.notes.insert(0, _ACCURACY.format(**found))
     pairs = compare(systems)
     results = {name: _entry(systems[name], runs.get(name), closed_set) for name in systems}
     page = render_page(systems, pairs, title, [*notes, *[CLOSED_SET] * closed_set])
@@ -89,6 +92,35 @@ def write_results(
         with writing(folder / file, overwrite=True) as partial:
             partial.write_text(content, encoding="utf-8")
     return results
+
+
+def _learn_on_dev(
+    runs: Mapping[str, SystemRun], quality: Sequence[str], systems: dict[str, Findings]
+) -> dict[str, Trials]:
+    """Each system's calibrated trials, and those of their fusion, which joins ``systems``."""
+    trials = {name: _calibrate(name, runs[name].trials, quality, systems[name]) for name in runs}
+    usable = {name: run.trials for name, run in runs.items() if _can_learn(run.trials)}
+    if len(usable) > 1:
+        systems[FUSION] = Findings()
+        trials[FUSION] = _fuse(usable, quality, systems[FUSION])
+    if len(runs) > 1:
+        for name in runs if len(usable) < 2 else runs.keys() - usable.keys():
+            systems[name].notes.append("not fused: fusion needs dev trials from two systems")
+    return trials
+
+
+def _learn_across_folds(
+    runs: Mapping[str, SystemRun], systems: dict[str, Findings]
+) -> dict[str, Trials]:
+    """The same for pair lists."""
+    tables, trials = {name: run.trials["eval"] for name, run in runs.items()}, {}
+    for name, table in tables.items():
+        with systems[name].noting():
+            trials[name] = {"eval": table.with_columns(cross_calibrated({name: table})["llr"])}
+    if len(tables) > 1:
+        with systems.setdefault(FUSION, Findings()).noting():
+            trials[FUSION] = {"eval": cross_calibrated(tables).with_columns(score="llr")}
+    return trials
 
 
 def _can_learn(trials: Trials) -> bool:

@@ -6,14 +6,14 @@ from typing import Any
 
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
-from sameid.experiment.corpus import Corpus, open_protocol
-from sameid.experiment.recipes import choose_systems
+from sameid.experiment.corpus import Corpus, holds_people, open_protocol
+from sameid.experiment.recipes import choose_bimodal, choose_systems
 from sameid.experiment.results import write_results
 from sameid.experiment.testing import check_split, train_and_test
 from sameid.features.front_end import FrontEnd
 from sameid.io.embeddings import read_embeddings
 from sameid.io.files import PathLike, check_writable
-from sameid.io.protocol import Protocol
+from sameid.io.protocol import MODES, Protocol
 from sameid.io.storage import save
 from sameid.models.system import System, share_step
 
@@ -28,6 +28,8 @@ def run(
     *,
     embeddings: PathLike | None = None,
     background: PathLike | None = None,
+    root: PathLike | None = None,
+    trials: PathLike | None = None,
     split_by: str | None = None,
     by: Sequence[str] = (),
     quality: Sequence[str] = (),
@@ -39,17 +41,27 @@ def run(
 
     ``data`` is a protocol or a folder of people. ``systems`` are recipes or TOML files, and
     ``settings`` such as ``{"gmm.n_components": 64}`` apply to each system that has the step.
+    ``root`` is the folder or zip where a protocol's paths start, and ``trials`` lists the
+    comparisons to make.
     """
-    protocol = open_protocol(data, background, allow_overlap, keyed=embeddings is not None)
+    keyed, split = embeddings is not None, holds_people(data)
+    protocol = open_protocol(data, background, allow_overlap, keyed, root=root, trials=trials)
     names = [systems] if isinstance(systems, str) else systems
-    chosen = choose_systems(names, settings or {}, "speech" if embeddings is None else "embedding")
+    if protocol.bimodal and keyed:
+        raise SameIdError("--embeddings needs a protocol with a path column, not face and voice")
+    if protocol.folded and (split_by or quality):
+        raise SameIdError("a pair list in folds takes neither --split-by nor --quality")
+    if protocol.bimodal:
+        chosen = choose_bimodal(names, settings or {})
+    else:
+        chosen = choose_systems(names, settings or {}, "embedding" if keyed else protocol.kind)
     by = [protocol.column(name, "--by") for name in by]
     quality = [protocol.column(name, "--quality") for name in quality]
     if split_by is not None:
         split_by = protocol.column(split_by, "--split-by")
         check_split(protocol, split_by)
         by = list(dict.fromkeys([*by, split_by]))
-    folder = _claim(Path(out), list(chosen), Path(data).is_dir(), overwrite)
+    folder = _claim(Path(out), list(chosen), split, overwrite)
     remark(_summary(protocol))
 
     branches = _corpora(protocol, chosen, embeddings, skip_unreadable)
@@ -61,7 +73,7 @@ def run(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     (folder / "results.json").unlink(missing_ok=True)  # it must never describe other models
-    if Path(data).is_dir():
+    if split:
         protocol.write(folder / "protocol.csv")
     for name, outcome in outcomes.items():
         (folder / name).mkdir(exist_ok=True)
@@ -74,6 +86,8 @@ def run(
         by=by,
         quality=quality,
         closed_set=protocol.closed_set,
+        listed=protocol.trials is not None,
+        folded=protocol.folded,
     )
 
 
@@ -81,6 +95,17 @@ def _corpora(
     protocol: Protocol, systems: Mapping[str, System], embeddings: PathLike | None, skip: bool
 ) -> list[tuple[Corpus, list[System]]]:
     """The samples of each distinct front end, with the systems that use it."""
+    if protocol.bimodal:
+        sides = {mode: protocol.mode(mode) for mode in MODES}
+        for side in sides.values():
+            side.check(allow_overlap=True)
+        return [
+            branch
+            for mode, side in sides.items()
+            for branch in _corpora(
+                side, {x: systems[x] for x in systems if x.startswith(mode)}, None, skip
+            )
+        ]
     for name, system in systems.items():
         if isinstance(system.steps[0], FrontEnd) != (embeddings is None):
             wrong = "must begin with" if embeddings is None else "is given embeddings, but has"
@@ -107,6 +132,11 @@ def _claim(folder: Path, names: Sequence[str], writes_protocol: bool, overwrite:
 
 
 def _summary(protocol: Protocol) -> str:
+    if protocol.trials is not None and protocol.folded:
+        return (
+            f"{len(protocol.trials)} pairs in {protocol.trials['fold'].n_unique()} folds, from"
+            f" {len(protocol.table)} samples of {protocol.table['identity'].n_unique()} people"
+        )
     groups = {group: protocol.rows(group) for group in ("train", *protocol.tested)}
     return "; ".join(
         f"{group}: {len(rows)} samples of {rows['identity'].n_unique()} people"

@@ -26,7 +26,9 @@ class Frame:
         cv2 = library("cv2")
         shrinks = pixels.shape[0] >= self.height and pixels.shape[1] >= self.width
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        return cv2.resize(pixels.astype(np.float32), (self.width, self.height), interpolation=method)
+        return cv2.resize(
+            pixels.astype(np.float32), (self.width, self.height), interpolation=method
+        )
 
     def align(self, pixels: Array, eyes: Array) -> Array:
         """Turned, scaled and cut so that the left and right ``eyes`` ``(2, 2)`` fall in place."""

@@ -43,7 +43,10 @@ def find_face(pixels: Array) -> Face | None:
             view, 1.1, 3, minSize=(smallest, smallest)
         )
         found = sorted(
-            ((int(w), int(n), int(x), int(y)) for (x, y, w, _), n in zip(boxes, votes, strict=True)),
+            (
+                (int(w), int(n), int(x), int(y))
+                for (x, y, w, _), n in zip(boxes, votes, strict=True)
+            ),
             reverse=True,
         )
         if not found:
@@ -73,7 +76,9 @@ def _view(pixels: Array, side: int, degrees: float) -> tuple[Array, Array]:
     margin = round(_MARGIN * small.min())
     turn = cv2.getRotationMatrix2D((small / 2).tolist(), degrees, 1)
     turn[:, 2] += margin
-    view = cv2.warpAffine(view, turn, (small + 2 * margin).tolist(), borderMode=cv2.BORDER_REPLICATE)
+    view = cv2.warpAffine(
+        view, turn, (small + 2 * margin).tolist(), borderMode=cv2.BORDER_REPLICATE
+    )
     back = cv2.invertAffineTransform(turn) * (size / small)[:, None]
     back[:, 2] += (size / small - 1) / 2
     return view, back

@@ -96,7 +96,9 @@ def _pixels_of(picture: Any) -> Array:
 
 def _check_size(width: int, height: int) -> None:
     if width * height > MOST_PIXELS:
-        raise SameIdError(f"{width} x {height} is past the limit of {MOST_PIXELS:,} pixels; shrink it")
+        raise SameIdError(
+            f"{width} x {height} is past the limit of {MOST_PIXELS:,} pixels; shrink it"
+        )
     if min(width, height) < SMALLEST_SIDE:
         raise SameIdError(
             f"{width} x {height} pixels are too few for a face; each side needs {SMALLEST_SIDE}"
@@ -111,7 +113,7 @@ def _checked(image: Any) -> Array:
     shaped = pixels.ndim == 2 or (pixels.ndim == 3 and 1 <= pixels.shape[2] <= 4)
     if not shaped or pixels.dtype.kind not in "biuf":
         raise SameIdError(
-            "an image must be a path, or numbers of the shape (height, width) or (height, width, 3),"
+            "an image must be a path, or an array of (height, width) or (height, width, 3) numbers,"
             f" not {type(image).__name__} of the shape {pixels.shape}"
         )
     _check_size(*pixels.shape[1::-1])

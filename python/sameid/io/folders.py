@@ -1,77 +1,38 @@
 """A folder with a subfolder for each person, as a protocol."""
 
-import os
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from sameid.core.errors import SameIdError, warn
+from sameid.io.media import kind_of, list_media
 from sameid.io.protocol import COLUMNS, TESTED, Protocol
 from sameid.io.tables import LINE
 
-AUDIO_SUFFIXES = frozenset(
-    [
-        ".aif",
-        ".aifc",
-        ".aiff",
-        ".au",
-        ".caf",
-        ".flac",
-        ".mp3",
-        ".nist",
-        ".oga",
-        ".ogg",
-        ".opus",
-        ".rf64",
-        ".snd",
-        ".sph",
-        ".voc",
-        ".w64",
-        ".wav",
-        ".wave",
-        ".aac",
-        ".amr",
-        ".m4a",
-        ".mp4",
-        ".webm",
-        ".wma",
-    ]
-)  # libsndfile cannot read these, which must be said
 _MOST_ENROLLED = 3
 _LEAST_TESTED = 2  # people in dev, in eval and in train
 
 Row = tuple[str, str, str, str]
 
 
-def list_people(folder: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> dict[str, list[str]]:
-    """Each person's files at any depth, sorted, relative to the folder, hidden ones apart."""
+def list_people(folder: Path) -> dict[str, list[str]]:
+    """Each person's files at any depth, sorted, relative to the folder or zip."""
+    paths = list_media(folder)
+    tops = {path.partition("/")[0] for path in paths}
+    # Zipping a folder of people puts that folder itself around them.
+    depth = int(not folder.is_dir() and len(tops) == 1 and any(x.count("/") > 1 for x in paths))
     people: dict[str, list[str]] = {}
-    seen = set()
-    for place, folders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(place)
-        folders[:] = sorted(
-            x for x in folders if x[0] != "." and x != "__MACOSX" and real not in seen
-        )
-        seen.add(real)
-        within = Path(place).relative_to(folder)
-        files = [
-            (within / x).as_posix()
-            for x in sorted(names)
-            if x[0] != "." and Path(x).suffix.lower() in suffixes
-        ]
-        if files and not within.parts:
-            warn(
-                f"{len(files)} files directly in {folder} belong to nobody's subfolder, and are"
-                " left out"
-            )
-        elif files:
-            people.setdefault(within.parts[0], []).extend(files)
+    for path in paths:
+        if path.count("/") > depth:
+            people.setdefault(path.split("/")[depth], []).append(path)
     if not people:
         raise SameIdError(
-            f"{folder} has no subfolder with recordings; it needs one for each person"
+            f"{folder} has no subfolder with recordings or images; it needs one for each person"
         )
+    if loose := len(paths) - sum(map(len, people.values())):
+        warn(f"{loose} files directly in {folder} belong to nobody's subfolder, and are left out")
+    kind_of((path for files in people.values() for path in files), folder)
     return people
 
 
@@ -132,6 +93,6 @@ def _protocol(folder: Path, rows: list[Row]) -> Protocol:
     rows = sorted(rows, key=lambda row: ("train", *TESTED).index(row[2]))
     table = pl.DataFrame(rows, list(COLUMNS), orient="row").with_row_index(LINE, 2)
     sessions = table["path"].str.replace("/[^/]*$", "")
-    if (sessions != table["identity"]).any():  # person/sitting/file
+    if not sessions.str.ends_with(table["identity"]).all():  # person/sitting/file
         table = table.with_columns(session=sessions)
     return Protocol(table, folder, str(folder))

@@ -21,8 +21,8 @@ from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = """Affine Calibration Centering ChannelLDA Choice ColourChannels Cosine DCTBlocks
-    Eigenspace Euclidean GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans LDA LengthNorm
+_PUBLIC = """Affine AverageFirst Calibration Centering ChannelLDA Choice ColourChannels Cosine
+    DCTBlocks Eigenspace Euclidean GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans LDA LengthNorm
     LikelihoodRatio MAP MFCC PLDA Pixels RegionPCA Regions SIFT ScoreNorm Statistics System WCCN
     Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
