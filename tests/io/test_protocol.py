@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sameid import SameIdError, SameIdWarning
+from sameid.io.bob_protocols import read_bob_protocol
 from sameid.io.folders import split_folder
+from sameid.io.pairs import read_pairs
 from sameid.io.protocol import read_protocol
 from sameid.io.tables import LINE
 
@@ -126,3 +128,27 @@ def test_clutter_is_passed_over_and_subfolders_are_sessions(tmp_path):
         table = split_folder(tmp_path).table
     assert len(table) == 18
     assert table.filter(role="enroll")["session"].str.ends_with("monday").all()
+
+
+@given(st.text("ab_12 \t,\n-", max_size=40))
+def test_any_pair_list_is_read_or_refused(tmp_path_factory, text):
+    folder = tmp_path_factory.mktemp("pairs")
+    for name in "a_0001.png", "a_0002.png", "b_0001.png":
+        (folder / name).touch()
+    (folder / "pairs.txt").write_text(f"2 1\na 1 2\na 1 b 1\na 2 1\n{text}")
+    try:
+        assert len(read_pairs(folder / "pairs.txt").trials) == 4
+    except SameIdError as error:
+        assert "pairs.txt" in str(error)
+
+
+@given(st.text('ab1 ,"\n\t', max_size=30), st.sampled_from(["for_scores.lst", "for_probing.csv"]))
+def test_any_list_of_bobs_is_read_or_refused(tmp_path_factory, text, name):
+    folder = tmp_path_factory.mktemp("bob")
+    (folder / "dev").mkdir()
+    (folder / "dev/for_models.lst").write_text("x a a\n")
+    (folder / "dev" / name).write_text("path,subject_id\n" * name.endswith("csv") + text)
+    try:
+        assert read_bob_protocol(folder, keyed=True).table["path"][0] == "x"
+    except SameIdError as error:
+        assert str(folder) in str(error)

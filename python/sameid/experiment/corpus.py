@@ -131,7 +131,7 @@ def _items(protocol: Protocol, paths: pl.Series, front_end: FrontEnd) -> list[An
         for path, *places in marked.select("path", pl.col(EYES).cast(pl.Float64)).iter_rows():
             eyes[path] = (places[0], places[1]), (places[2], places[3])
     return [
-        Photo(file, *eyes.get(path, (None, None)), alone=path in enrolling)
+        Photo(file, *eyes.get(path, (None, None)), path in enrolling)
         for path, file in zip(paths, files, strict=True)
     ]
 

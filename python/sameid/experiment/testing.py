@@ -132,7 +132,8 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
         branch = branches.setdefault(id(everyone), (replace(corpus, samples=everyone), []))
         branch[1].append(system)
     for shared, members in branches.values():
-        depth, firsts, sizes = once(members[0]), {}, []
+        depth, sizes = once(members[0]), []
+        firsts: dict[int, Outcome] = {}
         tables: dict[int, list[pl.DataFrame]] = {id(system): [] for system in members}
         for fold, own in each_fold(protocol):
             remark(f"fold {fold}")

@@ -93,6 +93,6 @@ def _protocol(folder: Path, rows: list[Row]) -> Protocol:
     rows = sorted(rows, key=lambda row: ("train", *TESTED).index(row[2]))
     table = pl.DataFrame(rows, list(COLUMNS), orient="row").with_row_index(LINE, 2)
     sessions = table["path"].str.replace("/[^/]*$", "")
-    if not sessions.str.ends_with(table["identity"]).all():  # person/sitting/file
+    if not all(map(str.endswith, sessions, table["identity"])):  # person/sitting/file
         table = table.with_columns(session=sessions)
     return Protocol(table, folder, str(folder))

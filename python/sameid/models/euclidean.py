@@ -49,6 +49,6 @@ class Euclidean(Scorer):
         totals = groups.totals(probes.vectors)
         return Probes(totals / totals[:, -1:])
 
-    def _tile(self, models: Array, probes: Array) -> Array:  # type: ignore[override]
+    def _tile(self, models: Array, probes: Array) -> Array:
         sides = (np.hsplit(side[:, :-1], self.parts) for side in (models, probes))
         return -np.sum(list(map(cdist, *sides)), 0).astype(np.float32)
