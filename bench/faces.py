@@ -1,12 +1,19 @@
-"""The face front end, on one thread: ``python -m bench.faces [JOB...]``."""
+"""The face front end, on one thread: ``python -m bench.faces [JOB...]``.
+
+``bimodal`` measures accuracy on real data, and runs only when named.
+"""
 
 import sys
+import tempfile
 import timeit
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.ndimage import gaussian_filter
 
 import sameid
+from bench.common import DATA
 
 
 def pictures(count):
@@ -32,9 +39,37 @@ def smaller_ubm():
     return pixels_to_statistics(256)
 
 
+def bimodal():
+    """HTER in percent on eval, with att's faces paired arbitrarily with voxforge's voices."""
+    sides = []
+    for mode, folder in ("face", DATA / "faces/att"), ("voice", DATA / "speech/voxforge"):
+        sides.append(
+            pl.read_csv(folder / "protocol.csv").select(
+                "group",
+                pl.col("role").fill_null(""),
+                (f"{folder}/" + pl.col("path")).alias(mode),
+                person=pl.col("identity").rank("dense").over("group"),
+                take=pl.int_range(pl.len()).over("identity", "role"),
+            )
+        )
+    table = sides[0].join(sides[1], ["group", "role", "person", "take"], maintain_order="left")
+    table = table.with_columns(identity=pl.format("{}-{}", "group", "person"))
+    with tempfile.TemporaryDirectory() as out:
+        table.write_csv(Path(out, "pairs.csv"))
+        results = sameid.run(Path(out, "pairs.csv"), out)
+    return {name: 100 * entry["eval"]["hter"] for name, entry in results.items()}
+
+
 JOBS = {job.__name__: job for job in (pixels_to_statistics, smaller_ubm)}
 
 if __name__ == "__main__":
     with sameid.threads(1):
         for name in sys.argv[1:] or JOBS:
-            print(name, *(f"{what}: {value:.3f}" for what, value in JOBS[name]().items()), sep="  ")
+            print(
+                name,
+                *(
+                    f"{what}: {value:.3f}"
+                    for what, value in (JOBS | {"bimodal": bimodal})[name]().items()
+                ),
+                sep="  ",
+            )

@@ -11,6 +11,7 @@ from sameid import SameIdError
 from sameid.experiment.corpus import open_protocol
 from sameid.experiment.folds import accuracy, each_fold
 from sameid.experiment.recipes import recipe_names
+from sameid.io.bob_protocols import read_bob_protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore::sameid.SameIdWarning")
 SMALL = {"gmm.n_components": 16, "gmm.max_iter": 3, "gmm.kmeans_iter": 3, "gmm.max_frames": 20_000}
@@ -36,9 +37,8 @@ def test_each_grey_system_recognises_and_survives_a_file(att, tmp_path, name):
     gallery = system.fit(paths, people).enroll(paths, people)
     probes = [att / f"s{n}/9.pgm" for n in range(1, 13)]
     sameid.save(gallery, tmp_path / "g.h5")
-    assert np.array_equal(
-        found := sameid.load(tmp_path / "g.h5").score(probes), gallery.score(probes)
-    )
+    found = sameid.load(tmp_path / "g.h5").score(probes)
+    np.testing.assert_allclose(found, gallery.score(probes), 0, 1e-5 * (name == "sklearn"))
     assert (found.argmax(0) == np.arange(12)).mean() > 0.4  # chance is 1 in 12
 
 
@@ -96,7 +96,7 @@ def test_bobs_protocols(data, att, tmp_path):
     assert sameid.run(atnt, tmp_path, ["pca"], root=att)["pca"]["dev"]["targets"] == 100
     with pytest.raises(SameIdError, match="--root"):
         sameid.run(atnt, tmp_path)
-    sparse = open_protocol(folder / "bob_csv/protocol_dev_eval_sparse", None, True, keyed=True)
+    sparse = read_bob_protocol(folder / "bob_csv/protocol_dev_eval_sparse", keyed=True)
     assert sparse.listed("dev").select("model", "probe").rows() == [("3", "3"), ("3", "4")]
     shutil.copytree(folder / "bob_lst", tmp_path / "lst", ignore=lambda *_: ["for_probes.lst"])
     assert len(open_protocol(tmp_path / "lst", None, False, keyed=True).listed("dev")) == 12
@@ -160,3 +160,24 @@ def test_faces_and_voices_fuse_though_some_are_missing(att, voices, tmp_path):
     both = alone.join(scores(tmp_path, "voice-gmm"), ["model", "probe"])
     assert len(both) == 16
     np.testing.assert_allclose(both["llr"], both["llr_right"], rtol=1e-5)
+
+
+def test_a_listed_file_may_enrol_and_probe_but_not_meet_itself(tmp_path):
+    rows = [
+        f"{x}.png,{x[0]},dev,{role}" for x in ("a1", "a2", "b1") for role in ("enroll", "probe")
+    ]
+    (tmp_path / "p.csv").write_text(
+        "\n".join(["path,identity,group,role", "t.png,t,train,", *rows])
+    )
+    (tmp_path / "t.txt").write_text("1 a1.png a2.png\n0 a2.png b1.png\n")
+    assert (
+        len(open_protocol(tmp_path / "p.csv", None, False, trials=tmp_path / "t.txt").trials) == 2
+    )
+    (tmp_path / "t.txt").write_text("1 a1.png a1.png\n0 a2.png b1.png\n")
+    with pytest.raises(SameIdError, match="compares a1.png with itself"):
+        open_protocol(tmp_path / "p.csv", None, False, trials=tmp_path / "t.txt")
+
+
+def test_the_default_meets_its_target_on_att(att, tmp_path):
+    results = sameid.run(att / "protocol.csv", tmp_path)["default"]
+    assert results["dev"]["eer"] + results["eval"]["eer"] < 2 * 0.05

@@ -146,7 +146,7 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
                 firsts.setdefault(key, Outcome(twin, run))
                 tables[key].append(run.trials["eval"])
             sizes.append(len(rows[0]))
-            del outputs
+            del parts, outputs  # or two folds' samples would be held at once
         for system in members:
             first, trials = firsts[id(system)], {"eval": pl.concat(tables[id(system)])}
             notes = [*first.run.notes, training_note(protocol, sizes, depth > start)]

@@ -147,7 +147,8 @@ class Protocol:
                 f" {second[LINE]}){f', and {others} more are in two groups' * bool(others)}. Keep"
                 " each person in one group, or pass --allow-overlap for closed-set figures"
             )
-        probed = (pl.col("role") == "probe").any().over("path")
+        listed = [group for group in self.tested if self.listed(group) is not None]
+        probed = (pl.col("role") == "probe").any().over("path") & ~pl.col("group").is_in(listed)
         self._refuse_repeats(pl.col("identity").n_unique().over("path") > 1, "has two identities")
         key = [x for x in ("path", "group", "role", "template", _SAMPLE) if x in self.table.columns]
         self._refuse_repeats(pl.len().over(key) > 1, "is listed twice")
@@ -156,6 +157,8 @@ class Protocol:
         self._refuse_repeats(
             probed & (pl.col("role").n_unique().over("path", "group") > 1), "both enrols and probes"
         )
+        for group in listed:
+            self._refuse_self_comparison(group)
         if not len(self.rows("train")):
             raise SameIdError(
                 f"{self.source} has no train group; add one, or pass --background DATA"
@@ -190,6 +193,14 @@ class Protocol:
     def _in_two_groups(self) -> pl.DataFrame:
         firsts = self.table.unique(["identity", "group"], keep="first", maintain_order=True)
         return firsts.filter(pl.len().over("identity") > 1).sort("identity", LINE)
+
+    def _refuse_self_comparison(self, group: str) -> None:
+        """With listed trials a file may both enrol and probe, but not in one trial."""
+        assert self.trials is not None
+        models = self.named(group, "enroll").select("path", model=NAME)
+        shared = models.join(self.named(group, "probe").select("path", probe=NAME), "path")
+        if len(wrong := shared.join(self.trials.filter(group=group), ["model", "probe"])):
+            raise SameIdError(f"{self.source}: a trial compares {min(wrong['path'])} with itself")
 
     def _refuse_repeats(self, condition: pl.Expr, fault: str) -> None:
         if len(wrong := self.table.filter(condition)):
