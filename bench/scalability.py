@@ -56,15 +56,22 @@ curves = {}
 for size in SIZES:
     for task, *forms in jobs(size):
         for form, job in zip(["scalable", "dense"], forms, strict=True):
-            if form == "scalable" or size <= (MOST_DENSE if "Likelihood" in task else MOST_DENSE / 2):
+            if form == "scalable" or size <= (
+                MOST_DENSE if "Likelihood" in task else MOST_DENSE / 2
+            ):
                 curves.setdefault(task, {}).setdefault(form, []).append((size, *measure(job)))
 
 figure = Figure((9, 6), layout="constrained")
 for column, (task, forms) in zip(figure.subplots(2, 2, sharex=True).T, curves.items(), strict=True):
     for form, points in forms.items():
         sizes, *values = np.transpose(points)
-        print(f"{task}, {form}, {sizes[-1]:.0f} samples: {values[0][-1]:.3g} s, {values[1][-1]:.3g} MB")
-        for axes, value, unit in zip(column, values, ["seconds", "MB beyond the input"], strict=True):
+        print(
+            f"{task}, {form}, {sizes[-1]:.0f} samples: {values[0][-1]:.3g} s,"
+            f" {values[1][-1]:.3g} MB"
+        )
+        for axes, value, unit in zip(
+            column, values, ["seconds", "MB beyond the input"], strict=True
+        ):
             axes.loglog(sizes, value, "o-", label=form, markersize=4)
             axes.set_ylabel(unit)
             axes.grid(alpha=0.3)

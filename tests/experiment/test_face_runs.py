@@ -181,3 +181,11 @@ def test_a_listed_file_may_enrol_and_probe_but_not_meet_itself(tmp_path):
 def test_the_default_meets_its_target_on_att(att, tmp_path):
     results = sameid.run(att / "protocol.csv", tmp_path)["default"]
     assert results["dev"]["eer"] + results["eval"]["eer"] < 2 * 0.05
+
+
+def test_the_cohort_is_each_persons_first_sample(rng):
+    vectors, people = rng.normal(size=(36, 5)), np.arange(36) % 12
+    system = sameid.System(sameid.Cosine(), norm=sameid.recipe("gmm", "face").norm)
+    gallery = system.fit(vectors, people).enroll(vectors[-2:], ["a", "b"])
+    expected = gallery.normalize(vectors[:12], "t").score(vectors)
+    np.testing.assert_allclose(gallery.score(vectors), expected, atol=1e-5)

@@ -51,6 +51,7 @@ def read_bob_protocol(folder: Path, root: Path | None = None, keyed: bool = Fals
             trials.append(listed.select(group=pl.lit(group), **sides, **{LINE: LINE}))
         parts.append(part)
     table = pl.concat(parts, how="diagonal_relaxed").fill_null("")
+    table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings
     protocol = Protocol(table, root or folder, str(folder))
     if trials:
         protocol = protocol.with_trials(pl.concat(trials, how="vertical_relaxed"), folder)

@@ -6,11 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from sameid.core.errors import SameIdError
+from sameid.io.cells import SPACES, split_line
 from sameid.io.media import list_media
 from sameid.io.protocol import Protocol
-from sameid.io.tables import LINE, read_text
+from sameid.io.tables import LINE, SEPARATORS, read_text
 
-_GAPS = re.compile(r'[\s,;"]+')
 _NUMBERED = re.compile(r"(?:.*/)?([^/]+)_(\d{1,9})\.\w+")
 
 
@@ -70,7 +70,8 @@ def _numbered_files(path: Path, root: Path | None) -> tuple[Path, dict[tuple[str
 
 
 def _cells(line: str) -> list[str]:
-    return [cell for cell in _GAPS.split(line) if cell]
+    separator = next((mark for mark in SEPARATORS if mark in line.strip()), SPACES)
+    return [cell for cell in split_line(line, separator) if cell]
 
 
 def _is_number(cell: str) -> bool:

@@ -27,6 +27,7 @@ _PUBLIC = """Affine AverageFirst Calibration Centering ChannelLDA Choice ColourC
     Whitening"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
+    "FirstSampleNorm": "sameid.models.first_samples",
     "Models": "sameid.scoring.scorer",
     "Probes": "sameid.scoring.scorer",
     "Roster": "sameid.scoring.roster",

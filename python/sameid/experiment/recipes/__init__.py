@@ -11,6 +11,7 @@ from sameid.io.files import PathLike
 from sameid.io.protocol import MODES
 from sameid.io.storage import CLASSES, class_named
 from sameid.io.tables import read_text
+from sameid.models.first_samples import FirstSampleNorm
 from sameid.models.normalization import ScoreNorm
 from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
@@ -32,9 +33,9 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
             check_choice(f"{name}: each of the candidates", candidate, recipe_names(kind))
         tables["choice"]["candidates"] = {x: recipe(x, kind) for x in names}
     try:
-        system = System(
-            *(_step_class(step)() for step in tables), norm=None if norm is None else ScoreNorm()
-        )
+        system = System(*(_step_class(step)() for step in tables))
+        if norm is not None:
+            system.norm = FirstSampleNorm() if "per_person" in norm else ScoreNorm()
         for step, settings in zip(
             [*system.named_steps, "norm"], [*tables.values(), norm or {}], strict=True
         ):
