@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 
 import sameid
 from sameid import SameIdError
-from sameid.experiment.corpus import open_protocol
-from sameid.experiment.folds import accuracy, each_fold
+from sameid.experiment.corpus import Corpus, open_protocol
+from sameid.experiment.folds import accuracy, brought_forward, each_fold
 from sameid.experiment.recipes import recipe_names
 from sameid.io.bob_protocols import read_bob_protocol
 
@@ -189,3 +189,14 @@ def test_the_cohort_is_each_persons_first_sample(rng):
     gallery = system.fit(vectors, people).enroll(vectors[-2:], ["a", "b"])
     expected = gallery.normalize(vectors[:12], "t").score(vectors)
     np.testing.assert_allclose(gallery.score(vectors), expected, atol=1e-5)
+
+
+def test_statistics_swapped_to_the_front_keep_their_names(rng):
+    ubm, names = sameid.GMM.from_parameters([1], [[0]], [[1]]), np.array([*"abcdefg"])
+    statistics = sameid.Statistics(np.ones((7, 1)), np.arange(7).reshape(7, 1, 1), ubm)
+    corpus = Corpus(None, statistics, dict(zip(names.tolist(), range(7), strict=True)), {})
+    for rows in rng.permuted(np.tile(np.arange(7), (3, 1)), axis=1):
+        corpus, front = brought_forward(corpus, pl.DataFrame({"path": names[rows[:4]]}))
+        assert front.sums.ravel().tolist() == rows[:4].tolist()
+        assert np.shares_memory(front.sums, statistics.sums)
+        assert corpus.samples_of(pl.DataFrame({"path": names})).sums.ravel().tolist() == [*range(7)]

@@ -129,9 +129,9 @@ def _items(protocol: Protocol, paths: pl.Series, front_end: FrontEnd) -> list[An
     if EYES[0] in protocol.metadata:
         marked = protocol.table.filter(pl.col(EYES[0]) != "")
         for path, *places in marked.select("path", pl.col(EYES).cast(pl.Float64)).iter_rows():
-            eyes[path] = (places[0], places[1]), (places[2], places[3])
+            eyes[path] = {"left_eye": tuple(places[:2]), "right_eye": tuple(places[2:])}
     return [
-        Photo(file, *eyes.get(path, (None, None)), path in enrolling)
+        Photo(file, **eyes.get(path, {}), alone=path in enrolling)
         for path, file in zip(paths, files, strict=True)
     ]
 

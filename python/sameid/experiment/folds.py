@@ -9,7 +9,9 @@ import polars as pl
 
 from sameid.core.arrays import Array
 from sameid.experiment.combine import Combiner
+from sameid.experiment.corpus import Corpus
 from sameid.io.protocol import Protocol
+from sameid.models.statistics import Statistics
 
 _ENOUGH_OUTSIDERS = 200  # samples, to train one UBM for all folds
 
@@ -34,6 +36,26 @@ def each_fold(protocol: Protocol) -> Iterator[tuple[int, Protocol]]:
 def shares_ubm(protocol: Protocol) -> bool:
     """Whether the people outside all folds are enough to train the UBM once."""
     return not protocol.cross_trains or len(protocol.rows("train")) >= _ENOUGH_OUTSIDERS
+
+
+def brought_forward(corpus: Corpus, rows: pl.DataFrame) -> tuple[Corpus, Any]:
+    """The corpus, which the old one no longer describes, and the samples of these rows.
+
+    Statistics are too large to copy for each fold, so they are swapped to the front in place.
+    """
+    samples = corpus.samples
+    if not isinstance(samples, Statistics):
+        return corpus, corpus.samples_of(rows)
+    arrays = [x for x in (samples.counts, samples.sums, samples.squares) if x is not None]
+    positions = dict(corpus.positions)
+    paths = sorted(positions, key=positions.__getitem__)
+    for place, path in enumerate(rows["path"]):
+        other, displaced = positions[path], paths[place]
+        for array in arrays:
+            array[[place, other]] = array[[other, place]]
+        paths[place], paths[other] = path, displaced
+        positions[path], positions[displaced] = place, other
+    return replace(corpus, positions=positions), samples[: len(rows)]
 
 
 def training_note(protocol: Protocol, sizes: list[int], shared_ubm: bool) -> str:

@@ -13,7 +13,7 @@ from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
 from sameid.experiment.comparisons import score_group
 from sameid.experiment.corpus import Corpus
-from sameid.experiment.folds import each_fold, shares_ubm, training_note
+from sameid.experiment.folds import brought_forward, each_fold, shares_ubm, training_note
 from sameid.experiment.recipes import settings_of
 from sameid.experiment.results import SystemRun
 from sameid.features.front_end import FrontEnd
@@ -140,13 +140,14 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
             rows, twins = _parts(own), [clone(system) for system in members]
             for twin, system in zip(twins, members, strict=True):
                 twin.steps = *system.steps[:depth], *twin.steps[depth:]
-            parts = [shared.samples_of(part) for part in rows]
+            shared, train = brought_forward(shared, rows[0])
+            parts = [train, *map(shared.samples_of, rows[1:])]
             for twin, outputs in fit_together(twins, parts, rows[0]["identity"], depth):
                 key, run = id(members[twins.index(twin)]), _test(twin, own, outputs)
                 firsts.setdefault(key, Outcome(twin, run))
                 tables[key].append(run.trials["eval"])
             sizes.append(len(rows[0]))
-            del parts, outputs  # or two folds' samples would be held at once
+            del train, parts, outputs  # or two folds' samples would be held at once
         for system in members:
             first, trials = firsts[id(system)], {"eval": pl.concat(tables[id(system)])}
             notes = [*first.run.notes, training_note(protocol, sizes, depth > start)]

@@ -16,6 +16,7 @@ from sameid.features.images import grey
 _ATTEMPTS = (400, 0, False), (400, 0, True), (400, 25, True), (400, -25, True), (1200, 0, False)
 _MARGIN = 0.1  # added around the picture, since the cascade sees no face that touches the edge
 _SURE = 8  # overlapping detections; clutter seldom gets as many
+_RIVAL = 0.35  # of the best box's detections, which any other face must reach
 _EYES_IN_BOX = np.array([[0.69, 0.385], [0.31, 0.385]])
 _EYE_BOX = 128  # a face's side in pixels while its eyes are sought
 
@@ -51,7 +52,8 @@ def find_face(pixels: Array) -> Face | None:
         )
         if not found:
             continue
-        sure = [box for box in found if box[1] >= _SURE]
+        enough = max(_SURE, _RIVAL * max(box[1] for box in found))
+        sure = [box for box in found if box[1] >= enough]
         width, _, x, y = (sure or found)[0]
         eyes, seen = _eyes_in(view[y : y + width, x : x + width])
         share = (width * np.hypot(*to_picture[0, :2])) ** 2 / (pixels.shape[0] * pixels.shape[1])
