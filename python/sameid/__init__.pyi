@@ -7,7 +7,13 @@ from .evaluation.measures import Evaluation as Evaluation
 from .evaluation.measures import evaluate as evaluate
 from .experiment.recipes import recipe as recipe
 from .experiment.run import run as run
+from .features.appearance import SIFT as SIFT
+from .features.appearance import ColourChannels as ColourChannels
+from .features.appearance import Pixels as Pixels
+from .features.appearance import Regions as Regions
 from .features.audio import Audio as Audio
+from .features.blocks import DCTBlocks as DCTBlocks
+from .features.images import Photo as Photo
 from .features.mfcc import MFCC as MFCC
 from .io.export import export as export
 from .io.models import load as load
@@ -15,6 +21,10 @@ from .io.storage import save as save
 from .models.averaging import AverageFirst as AverageFirst
 from .models.choice import Choice as Choice
 from .models.cosine import Cosine as Cosine
+from .models.eigenspace import ChannelLDA as ChannelLDA
+from .models.eigenspace import Eigenspace as Eigenspace
+from .models.eigenspace import RegionPCA as RegionPCA
+from .models.euclidean import Euclidean as Euclidean
 from .models.gmm import GMM as GMM
 from .models.heavy_tailed import HeavyTailedPLDA as HeavyTailedPLDA
 from .models.isv import ISV as ISV

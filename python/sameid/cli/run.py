@@ -10,7 +10,8 @@ from sameid.cli.output import Embeddings, Force, Json, print_json
 
 def command(
     data: Annotated[
-        Path, typer.Argument(help="A protocol CSV, or a folder with a subfolder for each person.")
+        Path,
+        typer.Argument(help="A protocol, or a folder or zip with a subfolder for each person."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where models, scores and results go.")],
     system: Annotated[
@@ -28,6 +29,13 @@ def command(
     embeddings: Embeddings = None,
     background: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Train on this data instead.")
+    ] = None,
+    root: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder or zip where the protocol's paths start."),
+    ] = None,
+    trials: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Make only these comparisons.")
     ] = None,
     split_by: Annotated[
         str | None,
@@ -66,6 +74,8 @@ def command(
             dict(map(_parse_setting, setting or ())),
             embeddings=embeddings,
             background=background,
+            root=root,
+            trials=trials,
             split_by=split_by,
             by=by or (),
             quality=quality or (),

@@ -9,40 +9,87 @@ import polars as pl
 
 from sameid.core.arrays import take
 from sameid.core.errors import SameIdError, UnusableSamples, warn
+from sameid.features.faces import FaceFrontEnd
 from sameid.features.front_end import FrontEnd
+from sameid.features.images import Photo
+from sameid.io.bob_protocols import is_bob_protocol, read_bob_protocol
 from sameid.io.embeddings import Embeddings
+from sameid.io.eyes import EYES
 from sameid.io.files import PathLike
 from sameid.io.folders import split_folder, training_folder
-from sameid.io.protocol import Protocol, read_protocol
+from sameid.io.media import is_folder
+from sameid.io.pairs import is_pair_list, read_pairs
+from sameid.io.protocol import MODES, Protocol, read_protocol
 from sameid.io.tables import LINE
+from sameid.io.trials import read_trials
 
 # Up to this many files are decoded even when a header is bad, so that one message has every fault.
 _FEW_FILES = 1000
+_PAIRS = "pairs.txt"
 _ADVICE = "Mend or remove them, or pass --skip-unreadable to count them as failures to acquire."
 
 
 def open_protocol(
-    data: PathLike, background: PathLike | None, allow_overlap: bool, keyed: bool = False
+    data: PathLike,
+    background: PathLike | None,
+    allow_overlap: bool,
+    keyed: bool = False,
+    *,
+    root: PathLike | None = None,
+    trials: PathLike | None = None,
 ) -> Protocol:
-    """A protocol file or a folder of people, checked; ``background`` replaces its train group.
+    """A protocol of any layout or a folder of people, checked; ``background`` replaces its train.
 
-    If ``keyed``, the paths are keys of embeddings, and name no files.
+    If ``keyed``, the paths are keys of embeddings, and name no files. ``root`` is the folder or
+    zip where a protocol's paths start, and ``trials`` a list of the comparisons to make.
     """
-    split = Path(data).is_dir()
-    protocol = split_folder(Path(data), train=background is None) if split else read_protocol(data)
+    path, start, split = Path(data), None if root is None else Path(root), holds_people(data)
+    if start is not None and (split or not is_folder(start)):
+        raise SameIdError(f"--root {root} must be the folder or zip that holds a protocol's files")
+    if split:
+        protocol = split_folder(path, train=background is None)
+    elif is_bob_protocol(path):
+        protocol = read_bob_protocol(path, start, keyed)
+    elif path.is_dir() or is_pair_list(path):
+        protocol = read_pairs(path / _PAIRS if path.is_dir() else path, start)
+    else:
+        protocol = read_protocol(path, root=start)
+    if trials is not None:
+        protocol = _with_trials(protocol, trials)
     if background is not None:
         protocol = _with_background(protocol, Path(background), keyed)
     protocol.check(allow_overlap or split)
     return protocol
 
 
+def holds_people(data: PathLike) -> bool:
+    """Whether this is a folder or zip with a subfolder for each person, and no protocol."""
+    path = Path(data)
+    return is_folder(path) and not is_bob_protocol(path) and not is_pair_list(path / _PAIRS)
+
+
 def training_protocol(data: PathLike) -> Protocol:
     """A folder of people, a list of paths and identities, or a protocol's train group."""
     path = Path(data)
-    protocol = training_folder(path) if path.is_dir() else read_protocol(path, ["path", "identity"])
+    if is_bob_protocol(path):
+        protocol = read_bob_protocol(path)
+    elif is_folder(path):
+        protocol = training_folder(path)
+    else:
+        protocol = read_protocol(path, ["path", "identity"])
     if not len(protocol.rows("train")):
         raise SameIdError(f"{path} has no train group")
     return protocol.where(pl.col("group") == "train")
+
+
+def _with_trials(protocol: Protocol, path: PathLike) -> Protocol:
+    """Only the listed comparisons. If they name enrolment files, each of those is a model."""
+    if protocol.trials is not None:
+        raise SameIdError(f"--trials: {protocol.source} lists its own trials")
+    trials = read_trials(path).drop("target", "identity", "template", "group", strict=False)
+    if trials["model"].is_in(protocol.table.filter(role="enroll")["path"].implode()).all():
+        protocol = replace(protocol, table=protocol.table.with_columns(template="path"))
+    return protocol.with_trials(trials, path)
 
 
 def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
@@ -51,6 +98,8 @@ def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
         return paths.to_list() if keyed else [str(file.resolve()) for file in source.files(paths)]
 
     background, others = training_protocol(path), protocol.where(pl.col("group") != "train")
+    if background.bimodal != protocol.bimodal:
+        raise SameIdError(f"{path} and {protocol.source} must both be bimodal, or neither")
     train, tested, files = background.table, others.table, names(background)
     if shared := set(files) & set(names(others)):
         raise SameIdError(
@@ -62,8 +111,29 @@ def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
             " too. They are taken for different people; if they are the same, the figures flatter"
         )
     train = train.with_columns(path=pl.Series(files), identity="background/" + pl.col("identity"))
+    for mode in MODES if protocol.bimodal else ():
+        anywhere = [x and str(background.files([x])[0].resolve()) for x in train[mode]]
+        if shared := set(anywhere) & set(names(others.mode(mode))):
+            raise SameIdError(f"{min(shared)} is in the background and is tested too")
+        train = train.with_columns(pl.Series(mode, anywhere))
     table = pl.concat([train, tested], how="diagonal_relaxed").fill_null("")
-    return replace(protocol, table=table)
+    return replace(protocol, table=table, cross_trains=False)
+
+
+def _items(protocol: Protocol, paths: pl.Series, front_end: FrontEnd) -> list[Any]:
+    """The files; for faces, with their eyes, and to be alone in the picture if they enrol."""
+    files = protocol.files(paths)
+    if not isinstance(front_end, FaceFrontEnd):
+        return files
+    enrolling, eyes = set(protocol.table.filter(role="enroll")["path"]), {}
+    if EYES[0] in protocol.metadata:
+        marked = protocol.table.filter(pl.col(EYES[0]) != "")
+        for path, *places in marked.select("path", pl.col(EYES).cast(pl.Float64)).iter_rows():
+            eyes[path] = {"left_eye": tuple(places[:2]), "right_eye": tuple(places[2:])}
+    return [
+        Photo(file, **eyes.get(path, {}), alone=path in enrolling)
+        for path, file in zip(paths, files, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -79,7 +149,7 @@ class Corpus:
     def extract(cls, protocol: Protocol, front_end: FrontEnd, skip_unreadable: bool) -> "Corpus":
         """Fit the front end on the train group, and put every file through it once."""
         paths = protocol.table["path"].unique(maintain_order=True)
-        files = protocol.files(paths)
+        files = _items(protocol, paths, front_end)
         reasons = front_end.check(files)
         if len(reasons) == len(files) or (
             reasons and not skip_unreadable and len(files) > _FEW_FILES
@@ -88,7 +158,7 @@ class Corpus:
         training = protocol.rows("train").filter(
             ~pl.col("path").is_in(paths.gather(list(reasons)).implode())
         )
-        front_end.fit(protocol.files(training["path"]) or files)
+        front_end.fit(_items(protocol, training["path"], front_end) or files)
         samples, reasons = front_end.extract(files)
         return cls._without(protocol, paths, samples, reasons, skip_unreadable)
 

@@ -8,9 +8,12 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from sameid.core.arrays import Array, take
+from sameid.core.arrays import take
 from sameid.core.errors import SameIdError
+from sameid.core.reporting import remark
+from sameid.experiment.comparisons import score_group
 from sameid.experiment.corpus import Corpus
+from sameid.experiment.folds import brought_forward, each_fold, shares_ubm, training_note
 from sameid.experiment.recipes import settings_of
 from sameid.experiment.results import SystemRun
 from sameid.features.front_end import FrontEnd
@@ -33,6 +36,9 @@ def train_and_test(
 ) -> Iterator[tuple[System, Outcome]]:
     """Each of the systems, whose front end gave the corpus, with its outcome."""
     protocol, failures = corpus.protocol, corpus.failures
+    if protocol.folded:
+        yield from _test_folds(corpus, systems)
+        return
     rows, start = _parts(protocol), int(isinstance(systems[0].steps[0], FrontEnd))
     samples, people = [corpus.samples_of(part) for part in rows], rows[0]["identity"].to_numpy()
     del corpus  # the features can go once the next step has used them
@@ -110,13 +116,50 @@ def _test_apart(system: System, protocol: Protocol, parts: list[Any], column: st
     )
 
 
+def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System, Outcome]]:
+    """Steps that people outside all folds can train are trained once; the rest for each fold."""
+    protocol, start = corpus.protocol, int(isinstance(systems[0].steps[0], FrontEnd))
+
+    def once(system: System) -> int:
+        if not protocol.cross_trains:
+            return len(system.steps) - 1
+        return _shared_steps(system) if shares_ubm(protocol) else start
+
+    outsiders = protocol.rows("train")
+    samples, labels = [corpus.samples_of(outsiders), corpus.samples], outsiders["identity"]
+    branches: dict[int, tuple[Corpus, list[System]]] = {}
+    for system, (_, everyone) in fit_steps(systems, samples, labels.to_numpy(), start, once):
+        branch = branches.setdefault(id(everyone), (replace(corpus, samples=everyone), []))
+        branch[1].append(system)
+    for shared, members in branches.values():
+        depth, sizes = once(members[0]), []
+        firsts: dict[int, Outcome] = {}
+        tables: dict[int, list[pl.DataFrame]] = {id(system): [] for system in members}
+        for fold, own in each_fold(protocol):
+            remark(f"fold {fold}")
+            rows, twins = _parts(own), [clone(system) for system in members]
+            for twin, system in zip(twins, members, strict=True):
+                twin.steps = *system.steps[:depth], *twin.steps[depth:]
+            shared, train = brought_forward(shared, rows[0])
+            parts = [train, *map(shared.samples_of, rows[1:])]
+            for twin, outputs in fit_together(twins, parts, rows[0]["identity"], depth):
+                key, run = id(members[twins.index(twin)]), _test(twin, own, outputs)
+                firsts.setdefault(key, Outcome(twin, run))
+                tables[key].append(run.trials["eval"])
+            sizes.append(len(rows[0]))
+            del train, parts, outputs  # or two folds' samples would be held at once
+        for system in members:
+            first, trials = firsts[id(system)], {"eval": pl.concat(tables[id(system)])}
+            notes = [*first.run.notes, training_note(protocol, sizes, depth > start)]
+            run = replace(first.run, trials=trials, notes=notes, failures=corpus.failures)
+            yield system, replace(first, run=run)
+
+
 def _test(system: System, protocol: Protocol, parts: list[Any]) -> SystemRun:
-    rows, trials = _parts(protocol), {}
-    for number, group in enumerate(protocol.tested):
-        enrol, probe = 1 + 2 * number, 2 + 2 * number
-        gallery = system._gallery().add(parts[enrol], rows[enrol]["identity"])
-        scores = gallery.score(parts[probe])
-        trials[group] = _trial_table(protocol, gallery.identities, rows[enrol], rows[probe], scores)
+    trials = {
+        group: score_group(protocol, group, system._gallery(), *parts[1 + 2 * at : 3 + 2 * at])
+        for at, group in enumerate(protocol.tested)
+    }
     curves: dict[str, list[float]] = {}
     notes = []
     for name, step in system.named_steps.items():
@@ -126,25 +169,3 @@ def _test(system: System, protocol: Protocol, parts: list[Any]) -> SystemRun:
     return SystemRun(
         trials, settings_of(system), {k: x for k, x in curves.items() if x}, notes=notes
     )
-
-
-def _trial_table(
-    protocol: Protocol, models: Array, enrolment: pl.DataFrame, probes: pl.DataFrame, scores: Array
-) -> pl.DataFrame:
-    """A row for each entry of the ``(models, probes)`` scores, probe by probe."""
-    front = ["model", "probe", "identity", "target", "score"]
-    taken = {*front, "llr", "same_session"}
-    metadata = [pl.col(x).alias(f"probe_{x}" if x in taken else x) for x in protocol.metadata]
-    sides = probes.select(pl.col("path").alias("probe"), "identity", *metadata).cast(pl.Categorical)
-    names = pl.DataFrame({"model": models.tolist()}).cast(pl.Categorical)
-    table = sides.join(names, how="cross", maintain_order="left_right").with_columns(
-        target=pl.col("model") == pl.col("identity"), score=np.ravel(scores, "F")
-    )
-    if "session" in protocol.metadata:
-        sittings = enrolment.filter(pl.col("session") != "").select("identity", "session")
-        sitting = pl.struct(pl.col("identity", "session").cast(pl.String))
-        table = table.with_columns(
-            same_session=pl.col("target") & sitting.is_in(sittings.to_struct().implode())
-        )
-        front.append("same_session")
-    return table.select(*front, pl.exclude(front))
