@@ -12,6 +12,7 @@ from .features.appearance import ColourChannels as ColourChannels
 from .features.appearance import Pixels as Pixels
 from .features.appearance import Regions as Regions
 from .features.audio import Audio as Audio
+from .features.augmentation import Augment as Augment
 from .features.blocks import DCTBlocks as DCTBlocks
 from .features.images import Photo as Photo
 from .features.mfcc import MFCC as MFCC
@@ -19,6 +20,7 @@ from .io.export import export as export
 from .io.models import load as load
 from .io.storage import save as save
 from .models.averaging import AverageFirst as AverageFirst
+from .models.blend import Blend as Blend
 from .models.choice import Choice as Choice
 from .models.cosine import Cosine as Cosine
 from .models.eigenspace import ChannelLDA as ChannelLDA

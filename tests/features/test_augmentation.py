@@ -50,7 +50,11 @@ def test_copies_keep_their_person_and_speeds_make_new_ones(corpus):
     assert len(frames[2]) / len(frames[0]) == pytest.approx(1 / 0.8, abs=0.02)
     assert (
         0
-        < len(Augment(1, [], min_copies=0, max_samples=24).copies(earlier, corpus[0], np.arange(72) // 6)[1])
+        < len(
+            Augment(1, [], min_copies=0, max_samples=24).copies(
+                earlier, corpus[0], np.arange(72) // 6
+            )[1]
+        )
         < 72
     )
     assert len(Augment(0.1, [], min_copies=36).copies(earlier, paths, people)[1]) == 36

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from sameid import GMM, MAP, MFCC, SameIdError, ScoreNorm, System
-from sameid.models.system import fit_together
+from sameid.models.fitting import Batch, fit_together
 
 
 def test_a_system_equals_its_parts(voices):
@@ -63,7 +63,7 @@ def test_a_gallery_outlives_a_refit_and_pickles(rng):
 def test_systems_share_their_equal_first_steps(rng):
     _, recordings, identities = synthetic.speakers(rng)
     systems = [System(GMM(4), MAP(1)), System(GMM(8), MAP(1)), System(GMM(4), MAP(9))]
-    assert len(list(fit_together(systems, [recordings], identities))) == 3
+    assert len(list(fit_together(systems, Batch.of([recordings], identities, None)))) == 3
     assert systems[0].steps[0] is systems[2].steps[0] is not systems[1].steps[0]
 
 

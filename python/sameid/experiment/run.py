@@ -15,7 +15,8 @@ from sameid.io.embeddings import read_embeddings
 from sameid.io.files import PathLike, check_writable
 from sameid.io.protocol import MODES, Protocol
 from sameid.io.storage import save
-from sameid.models.system import System, share_step
+from sameid.models.fitting import share_step
+from sameid.models.system import System
 
 _MARK = ".sameid-run"  # in a folder that a run has written, and may write again
 

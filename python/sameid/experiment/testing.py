@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from sameid.core.arrays import take
 from sameid.core.errors import SameIdError
@@ -19,8 +18,8 @@ from sameid.experiment.results import SystemRun
 from sameid.features.front_end import FrontEnd
 from sameid.io.protocol import Protocol
 from sameid.io.tables import LINE
-from sameid.models.gmm import GMM
-from sameid.models.system import System, fit_steps, fit_together
+from sameid.models.fitting import Batch, fit_steps, fit_together, label_free_depth, twin_of
+from sameid.models.system import System
 
 
 @dataclass(frozen=True)
@@ -40,18 +39,18 @@ def train_and_test(
         yield from _test_folds(corpus, systems)
         return
     rows, start = _parts(protocol), int(isinstance(systems[0].steps[0], FrontEnd))
-    samples, people = [corpus.samples_of(part) for part in rows], rows[0]["identity"].to_numpy()
+    batch = _batch(protocol, rows[0], [corpus.samples_of(part) for part in rows], start)
     del corpus  # the features can go once the next step has used them
     if split_by is None:
-        for system, parts in fit_together(systems, samples, people, start):
+        for system, parts in fit_together(systems, batch):
             yield (
                 system,
                 Outcome(system, replace(_test(system, protocol, parts), failures=failures)),
             )
         return
     check_split(protocol, split_by)
-    for system, parts in fit_steps(systems, samples, people, start, _shared_steps):
-        outcome = _test_apart(system, protocol, parts, split_by)
+    for system, shared in fit_steps(systems, batch, label_free_depth):
+        outcome = _test_apart(system, protocol, shared, split_by)
         yield system, replace(outcome, run=replace(outcome.run, failures=failures))
 
 
@@ -86,22 +85,21 @@ def _parts(protocol: Protocol) -> list[pl.DataFrame]:
     return [protocol.rows("train"), *tested]
 
 
-def _shared_steps(system: System) -> int:
-    """How many steps serve all values of a split: the front end and the UBM."""
-    shared = (n for n, step in enumerate(system.steps, 1) if isinstance(step, FrontEnd | GMM))
-    return max(shared, default=0)
+def _batch(protocol: Protocol, train: pl.DataFrame, parts: list[Any], depth: int) -> Batch:
+    return Batch.of(parts, train["identity"], protocol.files(train["path"]), depth)
 
 
-def _test_apart(system: System, protocol: Protocol, parts: list[Any], column: str) -> Outcome:
-    shared, models, runs = _shared_steps(system), {}, {}
+def _test_apart(system: System, protocol: Protocol, batch: Batch, column: str) -> Outcome:
+    models, runs = {}, {}
     for value, own in _split(protocol, column).items():
         picks = [
             np.flatnonzero(rows[column].str.to_lowercase() == value) for rows in _parts(protocol)
         ]
-        samples = [take(part, rows) for part, rows in zip(parts, picks, strict=True) if len(rows)]
-        twin = clone(system)
-        twin.steps = *system.steps[:shared], *twin.steps[shared:]
-        for _, outputs in fit_together([twin], samples, own.rows("train")["identity"], shared):
+        tested = [
+            take(x, rows) for x, rows in zip(batch.parts[1:], picks[1:], strict=True) if len(rows)
+        ]
+        twins = [twin_of(system, batch.depth)]
+        for twin, outputs in fit_together(twins, batch.subset(picks[0], tested)):
             models[value], runs[value] = twin, _test(twin, own, outputs)
     trials = {
         group: pl.concat(run.trials[group] for run in runs.values() if group in run.trials)
@@ -121,14 +119,13 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
     protocol, start = corpus.protocol, int(isinstance(systems[0].steps[0], FrontEnd))
 
     def once(system: System) -> int:
-        if not protocol.cross_trains:
-            return len(system.steps) - 1
-        return _shared_steps(system) if shares_ubm(protocol) else start
+        return label_free_depth(system) if shares_ubm(protocol) else start
 
     outsiders = protocol.rows("train")
-    samples, labels = [corpus.samples_of(outsiders), corpus.samples], outsiders["identity"]
+    batch = _batch(protocol, outsiders, [corpus.samples_of(outsiders), corpus.samples], start)
     branches: dict[int, tuple[Corpus, list[System]]] = {}
-    for system, (_, everyone) in fit_steps(systems, samples, labels.to_numpy(), start, once):
+    for system, seen in fit_steps(systems, batch, once):
+        everyone = seen.parts[1]
         branch = branches.setdefault(id(everyone), (replace(corpus, samples=everyone), []))
         branch[1].append(system)
     for shared, members in branches.values():
@@ -137,12 +134,10 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
         tables: dict[int, list[pl.DataFrame]] = {id(system): [] for system in members}
         for fold, own in each_fold(protocol):
             remark(f"fold {fold}")
-            rows, twins = _parts(own), [clone(system) for system in members]
-            for twin, system in zip(twins, members, strict=True):
-                twin.steps = *system.steps[:depth], *twin.steps[depth:]
+            rows, twins = _parts(own), [twin_of(system, depth) for system in members]
             shared, train = brought_forward(shared, rows[0])
             parts = [train, *map(shared.samples_of, rows[1:])]
-            for twin, outputs in fit_together(twins, parts, rows[0]["identity"], depth):
+            for twin, outputs in fit_together(twins, _batch(own, rows[0], parts, depth)):
                 key, run = id(members[twins.index(twin)]), _test(twin, own, outputs)
                 firsts.setdefault(key, Outcome(twin, run))
                 tables[key].append(run.trials["eval"])

@@ -25,8 +25,8 @@ class Augment(Transformer):
 
     Each training recording gets, on average, ``channels`` copies through a simulated room,
     microphone, line or codec, and one at each of ``speeds``, which counts as another person's.
-    A small corpus gets up to 4 each, towards ``min_copies`` in all. Of more than ``max_samples`` recordings, a random share of the people is copied. Enrolment and
-    scoring pass through unchanged.
+    A small corpus gets up to 4 each, towards ``min_copies`` in all. Of more than ``max_samples``
+    recordings, a random share of the people is copied. Other samples pass through unchanged.
     """
 
     def __init__(
@@ -64,10 +64,13 @@ class Augment(Transformer):
         """
         if not earlier or not isinstance(front_end := earlier[0], MFCC):
             raise SameIdError("Augment alters sound, so the system must begin with MFCC")
-        rng, count = generator(self.random_state), people.max() + 1
-        chosen = np.flatnonzero((rng.random(count) * len(items) < self.max_samples)[people])
+        rng, count, items = generator(self.random_state), people.max() + 1, list(items)
+        drawn = rng.random(count) * len(items) < self.max_samples
+        chosen = np.flatnonzero(drawn[people[: len(items)]])
         jobs = list(zip(chosen.tolist(), rng.spawn(len(chosen)), strict=True))
-        channels = self.channels and max(self.channels, min(_MOST_ADDED, self.min_copies / len(items)))
+        channels = self.channels and max(
+            self.channels, min(_MOST_ADDED, self.min_copies / len(items))
+        )
         alter = partial(self._altered, items, front_end.channel, channels)
         batches, owners = [], []
         with stage("altered copies", len(jobs)) as advance, quietly():
@@ -78,9 +81,7 @@ class Augment(Transformer):
                     for (row, _), own in zip(jobs[part], made, strict=True)
                     for voice, x in own
                 ]
-                samples, failures = front_end.extract(
-                    [x for _, x in rows]
-                )  # a copy may be too short
+                samples, failures = front_end.extract([x for _, x in rows])  # some are too short
                 owners += [
                     owner for number, (owner, _) in enumerate(rows) if number not in failures
                 ]
@@ -92,7 +93,11 @@ class Augment(Transformer):
         return batches, np.array(owners, np.int64)
 
     def _altered(
-        self, items: Sequence[Any], channel: int | None, copies: float, job: tuple[int, np.random.Generator]
+        self,
+        items: Sequence[Any],
+        channel: int | None,
+        copies: float,
+        job: tuple[int, np.random.Generator],
     ) -> list[tuple[int, Audio]]:
         """One recording's copies, each with its voice: 0 for its own."""
         row, rng = job

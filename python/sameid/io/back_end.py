@@ -10,8 +10,9 @@ from sameid.core.arrays import Array, check_finite
 from sameid.core.errors import SameIdError, warn
 from sameid.models.averaging import AverageFirst
 from sameid.models.choice import Choice
+from sameid.models.fitting import thawed
 from sameid.models.plda import PLDA
-from sameid.models.system import System, _thawed
+from sameid.models.system import System
 from sameid.models.transforms import Affine, LengthNorm
 
 
@@ -112,7 +113,7 @@ class BackEnd:
 
 def flattened(model: Any) -> list[Any]:
     """The transformers and the scorer, out of whatever wraps them."""
-    model = _thawed(model)
+    model = thawed(model)
     if isinstance(model, Choice):
         model._check_fitted()
         return flattened(model.best_)
@@ -125,7 +126,7 @@ def flattened(model: Any) -> list[Any]:
             "the layout has no place for a cohort, so its scores will lack this system's"
             f" {model.norm.method}-norm"
         )
-    return [*map(_thawed, model.steps[:-1]), *flattened(model.steps[-1])]
+    return [*map(thawed, model.steps[:-1]), *flattened(model.steps[-1])]
 
 
 def plda_from_diagonal(mean: Array, transform: Array, psi: Array, length_norm: str | None) -> PLDA:

@@ -21,10 +21,12 @@ from sameid.scoring.roster import object_array
 
 VERSION = 1
 
-_PUBLIC = """Affine AverageFirst Calibration Centering ChannelLDA Choice ColourChannels Cosine
+_PUBLIC = """
+    Affine Augment AverageFirst Blend Calibration Centering ChannelLDA Choice ColourChannels Cosine
     DCTBlocks Eigenspace Euclidean GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans LDA LengthNorm
     LikelihoodRatio MAP MFCC PLDA Pixels RegionPCA Regions SIFT ScoreNorm Statistics System WCCN
-    Whitening"""
+    Whitening
+"""
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
     "FirstSampleNorm": "sameid.models.first_samples",

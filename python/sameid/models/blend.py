@@ -11,7 +11,8 @@ from sameid.core.arrays import Array, Groups, Identities, take
 from sameid.core.errors import SameIdError, check_number, quietly
 from sameid.core.estimator import derived
 from sameid.core.reporting import remark
-from sameid.models.system import System, fit_together
+from sameid.models.fitting import Batch, fit_together
+from sameid.models.system import System
 from sameid.scoring.engine import Trials
 from sameid.scoring.gallery import Gallery
 from sameid.scoring.roster import Roster
@@ -52,7 +53,7 @@ class Blend(Scorer):
             shares = {next(iter(shares)): 1.0}
         self.systems_: list[System] = [clone(self.branches[name]) for name in shares]
         whole = [System(*earlier, *system.steps, norm=system.norm) for system in self.systems_]
-        for _ in fit_together(whole, [X], people.codes, len(earlier), items):
+        for _ in fit_together(whole, Batch.of([X], people.codes, items, len(earlier))):
             pass
         for system, fitted in zip(self.systems_, whole, strict=True):
             system.steps = fitted.steps[len(earlier) :]

@@ -2,19 +2,15 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
-import joblib
-import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 
 from sameid.core.arrays import Groups, Identities
 from sameid.core.errors import SameIdError, near
 from sameid.core.estimator import Estimator, is_fitted
-from sameid.core.parallel import single_blas_thread
-from sameid.models.gmm import GMM
+from sameid.models.fitting import Batch, fit_together, thawed
 from sameid.models.normalization import ScoreNorm
 from sameid.models.plda import PLDA
 from sameid.scoring.gallery import Gallery
@@ -40,7 +36,7 @@ class System(Estimator):
         seen: Counter[str] = Counter()
         named = {}
         for step in self.steps:
-            name = type(_thawed(step)).__name__.lower()
+            name = type(thawed(step)).__name__.lower()
             seen[name] += 1
             named[f"{name}{seen[name]}" if seen[name] > 1 else name] = step
         return named
@@ -85,12 +81,12 @@ class System(Estimator):
             raise SameIdError(f"X must be a list of samples, not the one text {X!r}")
         if sessions is not None:
             Groups.of(sessions, len(X), "sessions")
-        for _ in fit_together([self], [X], identities):
+        for _ in fit_together([self], Batch.of([X], identities, X)):
             pass
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        parts = [_thawed(step) for step in self.steps] + [self.norm]
+        parts = [thawed(step) for step in self.steps] + [self.norm]
         return all(is_fitted(part) for part in parts if isinstance(part, Estimator))
 
     def adapt(self, X: Any, *arguments: Any, **options: Any) -> "System":
@@ -99,7 +95,7 @@ class System(Estimator):
         They also become the cohort, each as a person of its own.
         """
         system = copy.copy(self)
-        vectors, scorer = self.transform(X), _thawed(self.steps[-1])
+        vectors, scorer = self.transform(X), thawed(self.steps[-1])
         if not isinstance(scorer, PLDA):
             raise SameIdError(
                 f"only a system that ends in PLDA can adapt, not {type(scorer).__name__}"
@@ -122,7 +118,7 @@ class System(Estimator):
     def enroll(self, X: Any, identities: Identities) -> Gallery:
         """A gallery with one model for each identity, which takes samples like these."""
         gallery = self._gallery(self.steps[:-1])
-        if hasattr(reader := _thawed(self.steps[0]), "for_enrolment"):
+        if hasattr(reader := thawed(self.steps[0]), "for_enrolment"):
             X = reader.for_enrolment(X)
         return gallery.add(X, identities)
 
@@ -131,10 +127,10 @@ class System(Estimator):
         self._check_settings()
         self._check_fitted()
         cohort = None if self.norm is None else self.norm.cohort_
-        return _thawed(self.steps[-1])._gallery([_thawed(step) for step in front_end], cohort)
+        return thawed(self.steps[-1])._gallery([thawed(step) for step in front_end], cohort)
 
     def _check_settings(self) -> None:
-        if not self.steps or not isinstance(_thawed(self.steps[-1]), Scorer):
+        if not self.steps or not isinstance(thawed(self.steps[-1]), Scorer):
             raise SameIdError("a System's last step must be a scorer, such as MAP() or Cosine()")
         for step in self.steps[:-1]:
             if not hasattr(step, "transform") or isinstance(step, type):
@@ -152,67 +148,3 @@ class System(Estimator):
         for part in (*self.steps, self.norm):
             if isinstance(part, Estimator):
                 part._check_settings()
-
-
-def _thawed(step: Any) -> Any:
-    return step.estimator if isinstance(step, FrozenEstimator) else step
-
-
-def fit_together(
-    systems: Sequence[System], parts: list[Any], identities: Identities, start: int = 0
-) -> Iterator[tuple[System, list[Any]]]:
-    """Fit the systems on ``parts[0]``, and yield each with all the parts as its scorer sees them.
-
-    The first ``start`` steps are fitted already, and the parts have been through them.
-    """
-    for system in systems:
-        system._check_settings()
-    people = Groups.of(identities, len(parts[0]))
-    labels: Any = people.codes  # scikit-learn cannot sort labels of mixed types
-    if len(set(map(type, people.labels))) == 1:
-        labels = np.array(people.labels)[people.codes]
-    for system, outputs in fit_steps(systems, parts, labels, start, lambda x: len(x.steps) - 1):
-        scorer = _thawed(system.steps[-1].fit(outputs[0], labels))
-        if system.norm is not None:
-            system.norm.fit(scorer, outputs[0], labels)
-        yield system, outputs
-
-
-def fit_steps(
-    systems: Sequence[System],
-    parts: list[Any],
-    labels: Any,
-    start: int,
-    stop: Callable[[System], int],
-) -> Iterator[tuple[System, list[Any]]]:
-    """Fit each system's transformers from ``start`` up to ``stop``, and yield it with their output.
-
-    Systems that begin with equal steps share them, so each is trained and applied once. The list
-    of parts is emptied once no step needs it, to free their memory.
-    """
-    yield from ((system, parts) for system in systems if stop(system) <= start)
-    branches = share_step([system for system in systems if stop(system) > start], start)
-    for number, (step, branch) in enumerate(branches, 1):
-        options = {}
-        if isinstance(_thawed(step), GMM):
-            followers = (system.steps[start + 1] for system in branch)
-            options["squares"] = any(getattr(x, "update_variances", False) for x in followers)
-        with single_blas_thread():
-            step.fit(parts[0], labels)
-            outputs = [step.transform(parts[0], **options), *map(step.transform, parts[1:])]
-        if number == len(branches):
-            parts.clear()
-        yield from fit_steps(branch, outputs, labels, start + 1, stop)
-        outputs.clear()
-
-
-def share_step(systems: Sequence[System], depth: int) -> list[tuple[Any, list[System]]]:
-    """Make systems whose step at ``depth`` is equal hold one object; list each with its systems."""
-    branches: dict[str, list[System]] = {}
-    for system in systems:
-        key = joblib.hash(clone(system.steps[depth])) if len(systems) > 1 else ""
-        branches.setdefault(key, []).append(system)
-    for first, *others in branches.values():
-        for system in others:
-            system.steps = (*system.steps[:depth], first.steps[depth], *system.steps[depth + 1 :])
-    return [(branch[0].steps[depth], branch) for branch in branches.values()]

@@ -1,5 +1,6 @@
 """Recipes: systems written in TOML, one table for each step. See docs/systems.md."""
 
+import itertools
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -17,7 +18,7 @@ from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
 
 _FOLDER = Path(__file__).parent
-DEFAULTS = {"speech": "isv", "face": "isv", "embedding": "best"}
+DEFAULTS = {"speech": "blend", "face": "isv", "embedding": "best"}
 """The recipe for each kind of data when none is named."""
 
 Tables = dict[str, dict[str, Any]]
@@ -28,10 +29,11 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     check_choice("kind", kind, DEFAULTS)
     tables = _tables(name, kind)
     norm = tables.pop("norm", None)
-    if isinstance(names := tables.get("choice", {}).get("candidates"), list):
-        for candidate in names:
-            check_choice(f"{name}: each of the candidates", candidate, recipe_names(kind))
-        tables["choice"]["candidates"] = {x: recipe(x, kind) for x in names}
+    for step, setting in ("choice", "candidates"), ("blend", "branches"):
+        if isinstance(names := tables.get(step, {}).get(setting), list):
+            for inner in names:
+                check_choice(f"{name}: each of the {setting}", inner, recipe_names(kind))
+            tables[step][setting] = {x: _after(recipe(x, kind), tables) for x in names}
     try:
         system = System(*(_step_class(step)() for step in tables))
         if norm is not None:
@@ -44,6 +46,12 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     except SameIdError as error:
         raise SameIdError(f"{name}: {error}") from None
     return system
+
+
+def _after(system: System, outer: Tables) -> System:
+    """The system without those leading steps that the recipe around it supplies."""
+    shared = itertools.takewhile(outer.__contains__, system.named_steps)
+    return System(*system.steps[len(list(shared)) :], norm=system.norm)
 
 
 def choose_systems(
