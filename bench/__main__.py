@@ -3,11 +3,11 @@
 import subprocess
 import sys
 
-from bench import evaluation, factors, gmm, plda
+from bench import evaluation, faces, factors, gmm, plda
 
-JOBS = (
-    gmm.JOBS | factors.JOBS | plda.JOBS | {f"eval_{x}": job for x, job in evaluation.JOBS.items()}
-)
+JOBS = gmm.JOBS | factors.JOBS | plda.JOBS
+JOBS |= {f"eval_{x}": job for x, job in evaluation.JOBS.items()}
+JOBS |= {f"face_{x}": job for x, job in faces.JOBS.items()}
 
 
 def show(name):

@@ -1,9 +1,5 @@
-"""The face front end, on one thread: ``python -m bench.faces [JOB...]``.
+"""The face front end's jobs. ``python -m bench.faces`` prints the errors of face with voice."""
 
-``bimodal`` measures accuracy on real data, and runs only when named.
-"""
-
-import sys
 import tempfile
 import timeit
 from pathlib import Path
@@ -22,8 +18,9 @@ def pictures(count):
     return list(np.clip(128 + 200 * noise, 0, 255).astype(np.uint8))
 
 
+@sameid.threads(1)
 def pixels_to_statistics(components=512, count=100):
-    """Milliseconds an image, against the statistics of blocks that are already there."""
+    """Milliseconds an image on one thread, against the statistics of ready blocks."""
     images, front_end = pictures(count), sameid.DCTBlocks("crop")
     blocks = list(front_end.transform(images))
     ubm = sameid.GMM(components, max_iter=5, kmeans_iter=5, max_frames=100_000).fit(blocks)
@@ -63,13 +60,5 @@ def bimodal():
 JOBS = {job.__name__: job for job in (pixels_to_statistics, smaller_ubm)}
 
 if __name__ == "__main__":
-    with sameid.threads(1):
-        for name in sys.argv[1:] or JOBS:
-            print(
-                name,
-                *(
-                    f"{what}: {value:.3f}"
-                    for what, value in (JOBS | {"bimodal": bimodal})[name]().items()
-                ),
-                sep="  ",
-            )
+    for name, error in bimodal().items():
+        print(f"{name:24} {error:5.2f}")

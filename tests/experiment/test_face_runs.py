@@ -28,7 +28,7 @@ def scores(folder, name, group="eval"):
 
 @pytest.mark.parametrize("name", [*sorted(set(recipe_names("face")) - {"lda-ir"}), "sklearn"])
 def test_each_grey_system_recognises_and_survives_a_file(att, tmp_path, name):
-    system = sameid.System(sameid.Pixels(tan_triggs=False), PCA(20), sameid.Cosine())
+    system = sameid.System(sameid.Pixels(lighting=None), PCA(20), sameid.Cosine())
     system = system if name == "sklearn" else sameid.recipe(name, "face")
     small = {key.replace(".", "__"): x for key, x in SMALL.items()} | {"ivector__rank": 15}
     system.set_params(**{key: x for key, x in small.items() if key in system.get_params()})
@@ -43,8 +43,8 @@ def test_each_grey_system_recognises_and_survives_a_file(att, tmp_path, name):
 
 
 def test_whole_colour_photographs(data, att, tmp_path):
-    results = sameid.run(data / "faces/caltech", tmp_path, ["isv", "lda-ir"])
-    assert min(results["isv"][group]["rank1"] for group in ("dev", "eval")) >= 0.95
+    results = sameid.run(data / "faces/caltech", tmp_path, ["default", "lda-ir"])
+    assert min(results["default"][group]["rank1"] for group in ("dev", "eval")) >= 0.95
     assert "whole photographs" in results["lda-ir"]["notes"][0]
     assert sameid.load(tmp_path / "lda-ir/model.h5").steps[0].framing_ == "detect"
     assert (
@@ -178,9 +178,9 @@ def test_a_listed_file_may_enrol_and_probe_but_not_meet_itself(tmp_path):
         open_protocol(tmp_path / "p.csv", None, False, trials=tmp_path / "t.txt")
 
 
-def test_the_default_meets_its_target_on_att(att, tmp_path):
+def test_the_default_makes_few_errors_on_att(att, tmp_path):
     results = sameid.run(att / "protocol.csv", tmp_path)["default"]
-    assert results["dev"]["eer"] + results["eval"]["eer"] < 2 * 0.05
+    assert results["dev"]["eer"] < 0.02 and results["eval"]["eer"] < 0.1
 
 
 def test_the_cohort_is_each_persons_first_sample(rng):

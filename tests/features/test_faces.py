@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.fft import dctn
+from scipy.stats import zscore
 
 import sameid
 from sameid import DCTBlocks, Photo, SameIdError, SameIdWarning
-from sameid.features.blocks import Blocks
+from sameid.features.blocks import Tiling
 from sameid.features.lighting import tan_triggs
 
 
@@ -35,7 +36,7 @@ def test_tan_triggs_equals_bob(bob):
 
 @pytest.mark.kernels
 def test_blocks_equal_bob(bob):
-    front_end = DCTBlocks("crop", tan_triggs=False, block=8, step=8, n_coefficients=14)
+    front_end = DCTBlocks("crop", lighting=None, block=8, step=8, n_coefficients=14)
     (found,) = front_end.transform([bob("image/cropped")])
     np.testing.assert_allclose(found, bob("image/dct_blocks"), atol=1e-4)
 
@@ -51,8 +52,24 @@ def test_blocks_equal_scipy(rng, block, step, count):
     cuts = dctn(cuts / np.maximum(cuts.std((1, 2), keepdims=True), 1e-6), axes=(1, 2), norm="ortho")
     order = sorted(np.ndindex(block, block), key=lambda at: (sum(at), at[1 - sum(at) % 2]))
     expected = np.column_stack([cuts[:, y, x] for y, x in order[1 : count + 1]])
-    found = Blocks([image], expected.shape, block, step)[0]
+    found = Tiling(*image.shape, block, step, count).cut(image)
     np.testing.assert_allclose(found, (expected - expected.mean(0)) / expected.std(0), atol=5e-4)
+
+
+def test_position_follows_the_coefficients_and_the_mirror_image_follows_the_face(rng):
+    face = rng.integers(0, 256, (80, 64), np.uint8)
+    front_end = DCTBlocks("crop", lighting="gamma", step=4, position=True, mirror=True)
+    found = front_end.transform([face])[0].reshape(2, 18, 14, 46)
+    plain = DCTBlocks("crop", lighting=None, step=4).transform([face**0.2, face[:, ::-1] ** 0.2])
+    np.testing.assert_allclose(found[..., :44].reshape(plain.shape), list(plain), atol=1e-3)
+    down, across = np.broadcast_arrays(zscore(np.arange(18))[:, None], zscore(np.arange(14)))
+    np.testing.assert_allclose(found[..., 44:], [np.dstack([down, across])] * 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("setting", ["lighting", "position", "mirror"])
+def test_a_wrong_setting_is_named(crop, setting):
+    with pytest.raises(SameIdError, match=setting):
+        DCTBlocks("crop", **{setting: "yes"}).transform([crop])
 
 
 def test_lazy_blocks_give_the_statistics_of_a_list_on_any_threads(data):
@@ -155,5 +172,5 @@ def test_a_damaged_file_gives_finite_features_or_a_reason(crop, tmp_path_factory
 
 def test_without_the_extra_the_message_says_what_to_install(monkeypatch, crop):
     monkeypatch.setitem(sys.modules, "cv2", None)
-    with pytest.raises(SameIdError, match=r"sameid\[face\]"):
+    with pytest.raises(SameIdError, match=r'pip install "\.\[face\]"'):
         DCTBlocks().transform([crop])

@@ -7,7 +7,7 @@ from sameid.core.errors import check_choice, check_count, check_number
 from sameid.features.alignment import Frame
 from sameid.features.extra import library
 from sameid.features.faces import FaceFrontEnd
-from sameid.features.lighting import self_quotient, tan_triggs
+from sameid.features.lighting import LIGHTINGS, self_quotient
 
 # Places are (x, y), as shares of the face's width and height.
 _LANDMARKS = [
@@ -29,18 +29,18 @@ _IN_PHASE = np.array([0.596, -0.274, -0.322], np.float32)  # the I of YIQ
 
 
 class Pixels(FaceFrontEnd):
-    """Images to float32 ``(N, 5120)``: the 64 x 80 face, after ``tan_triggs`` if that is set."""
+    """Images to float32 ``(N, 5120)``: the 64 x 80 face, with ``lighting`` as in ``DCTBlocks``."""
 
-    def __init__(self, framing: str = "auto", *, tan_triggs: bool = True) -> None:
+    def __init__(self, framing: str = "auto", *, lighting: str | None = "tan-triggs") -> None:
         self.framing = framing
-        self.tan_triggs = tan_triggs
+        self.lighting = lighting
 
     def _describe(self, face: Array) -> Array:
-        return (tan_triggs(face) if self.tan_triggs else face).astype(np.float32).ravel()
+        return LIGHTINGS[self.lighting](face).astype(np.float32).ravel()
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_choice("tan_triggs", self.tan_triggs, [False, True])
+        check_choice("lighting", self.lighting, list(LIGHTINGS))
 
 
 class Regions(FaceFrontEnd):

@@ -7,7 +7,7 @@ from typing import Any
 
 from sameid.core.errors import SameIdError
 
-INSTALL = "install the extra: pip install 'sameid[face]'"
+INSTALL = 'in the sameid checkout, run pip install ".[face]"'
 
 
 def library(name: str) -> Any:

@@ -1,5 +1,7 @@
 """Taking the lighting out of a grey face."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sameid.core.arrays import Array
@@ -28,6 +30,14 @@ def self_quotient(image: Array, deviation: float = 3) -> Array:
     """The logarithm of an image over its own blur (after Wang, Li and Wang 2004)."""
     lifted = image + 0.02 * image.mean()  # or black pixels would outweigh all others
     return np.log(lifted / _blurred(lifted, deviation, round(3 * deviation)))
+
+
+LIGHTINGS: dict[str | None, Callable[[Array], Array]] = {
+    "tan-triggs": tan_triggs,
+    "gamma": lambda image: image**_GAMMA,
+    None: np.asarray,
+}
+"""What a front end's ``lighting`` may be. ``"gamma"`` is the first link of the chain alone."""
 
 
 def _blurred(image: Array, deviation: float, radius: int) -> Array:

@@ -18,7 +18,7 @@ from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
 
 _FOLDER = Path(__file__).parent
-DEFAULTS = {"speech": "blend", "face": "isv", "embedding": "best"}
+DEFAULTS = {"speech": "blend", "face": "local-isv", "embedding": "best"}
 """The recipe for each kind of data when none is named."""
 
 Tables = dict[str, dict[str, Any]]
