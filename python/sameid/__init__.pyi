@@ -1,3 +1,4 @@
+from .core.errors import NoDecision as NoDecision
 from .core.errors import SameIdError as SameIdError
 from .core.errors import SameIdWarning as SameIdWarning
 from .core.errors import UnusableSamples as UnusableSamples
@@ -7,6 +8,7 @@ from .evaluation.measures import Evaluation as Evaluation
 from .evaluation.measures import evaluate as evaluate
 from .experiment.recipes import recipe as recipe
 from .experiment.run import run as run
+from .experiment.train import train as train
 from .features.appearance import SIFT as SIFT
 from .features.appearance import ColourChannels as ColourChannels
 from .features.appearance import Pixels as Pixels
@@ -16,6 +18,7 @@ from .features.augmentation import Augment as Augment
 from .features.blocks import DCTBlocks as DCTBlocks
 from .features.images import Photo as Photo
 from .features.mfcc import MFCC as MFCC
+from .io.editing import edit as edit
 from .io.export import export as export
 from .io.models import load as load
 from .io.storage import save as save
@@ -46,6 +49,8 @@ from .models.transforms import Centering as Centering
 from .models.transforms import LengthNorm as LengthNorm
 from .models.transforms import Whitening as Whitening
 from .scoring.calibration import Calibration as Calibration
+from .scoring.decisions import Candidate as Candidate
+from .scoring.decisions import Decision as Decision
 from .scoring.gallery import Gallery as Gallery
 
 __version__: str

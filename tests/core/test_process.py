@@ -101,6 +101,7 @@ def test_ctrl_c_stops_one_long_native_call(rng, threads):
     """The call would take hours, and the signal comes from a thread that needs the GIL."""
     gmm = sameid.GMM.from_parameters(*synthetic.mixture(rng, 512, 20))
     endless = np.broadcast_to(np.zeros(20, np.float32), (10**11, 20))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start without it
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with sameid.threads(threads), pytest.raises(KeyboardInterrupt):
         gmm.transform(endless)

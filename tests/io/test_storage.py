@@ -1,10 +1,15 @@
 import json
+import multiprocessing
 import os
 import pickle
+import re
 import stat
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import h5py
+import joblib
+import make_stored
 import numpy as np
 import pytest
 import synthetic
@@ -16,16 +21,15 @@ from sklearn.preprocessing import FunctionTransformer
 
 import sameid
 from sameid import SameIdError
+from sameid.io.storage import CLASSES
 
 STORED = Path(__file__).with_name("stored")
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.h5")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(STORED.glob("v*.h5")), ids=lambda path: path.stem)
 def test_files_of_every_release_give_their_scores(path, tmp_path):
     kind, stored = path.stem.split("-")[1], sameid.load(path)
-    samples = np.load(STORED / f"{kind}.npy")
-    samples = [sameid.Audio(x, 8000) for x in samples] if kind == "speech" else samples
-    people = np.arange(16) % 12
+    samples, people = make_stored.samples(kind)[0], np.arange(16) % 12
     sameid.save(stored["gallery"], tmp_path / "again.h5")
     grown = stored["system"].enroll(samples[:12], people[:12])
     sameid.save(grown, tmp_path / "grown.h5")
@@ -36,6 +40,34 @@ def test_files_of_every_release_give_their_scores(path, tmp_path):
         sameid.load(tmp_path / "grown.h5").add(samples[12:16], people[12:]),
     ):
         assert_allclose(gallery.score(samples), stored["scores"], atol=2e-3, rtol=2e-3)
+        llrs = [gallery.verify(person, samples[-1]).llr for person in range(12)]
+        assert_allclose(llrs, stored["llrs"], atol=0.05, rtol=0.01)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("parts-*.h5")), ids=lambda path: path.stem)
+def test_stored_parts_give_their_results(path):
+    stored = sameid.load(path)
+    for name, result in make_stored.results_of(stored["parts"]).items():
+        assert_allclose(result, stored["results"][name], atol=1e-4)
+
+
+def test_every_storable_class_has_a_stored_file():
+    named = set()
+    for path in STORED.glob("*.h5"):
+        with h5py.File(path) as file:
+            named |= set(re.findall(r'"class":"(\w+)"', file["manifest"][()].tobytes().decode()))
+    assert named == set(CLASSES)
+
+
+def test_fitted_things_travel_to_other_processes():
+    gallery, vectors = (
+        sameid.load(STORED / "v1-vectors-plda.h5")["gallery"],
+        np.load(STORED / "vectors.npy"),
+    )
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(gallery.verify, 3, vectors[3]).result() == gallery.verify(3, vectors[3])
+    (scores,) = joblib.Parallel(2)([joblib.delayed(gallery.score)(vectors)])
+    assert_array_equal(scores, gallery.score(vectors))
 
 
 def test_other_things_come_back(rng, tmp_path):

@@ -4,12 +4,13 @@ Commands import the library inside their bodies, so that ``--help`` starts quick
 """
 
 import sys
+import traceback
 import warnings
 from typing import Annotated
 
 import typer
 
-from sameid.cli import convert, demo, evaluate, fuse, run, score
+from sameid.cli import convert, decide, demo, evaluate, fuse, gallery, info, run, score, train
 
 app = typer.Typer(
     help="Is this the same person? Recognition from voices, faces or embeddings.",
@@ -19,10 +20,18 @@ app = typer.Typer(
 )
 app.command("demo")(demo.command)
 app.command("run")(run.command)
+app.command("train")(train.command)
+app.command("calibrate")(train.calibrate)
+app.command("enroll")(gallery.enroll)
+app.command("remove")(gallery.remove)
+app.command("verify")(decide.verify)
+app.command("identify")(decide.identify)
+app.command("compare")(decide.compare)
 app.command("score")(score.command)
 app.command("eval")(evaluate.command)
 app.command("fuse")(fuse.command)
 app.command("convert")(convert.command)
+app.command("info")(info.command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,15 +56,14 @@ def _show_warning(message: Warning | str, *details: object, **more: object) -> N
 
 
 def main() -> None:
-    """Run the command. Bad input ends with a message and status 2, never a traceback."""
+    """Run the command. Bad input ends with a message and status 2, and no decision with 3."""
     warnings.showwarning = _show_warning
     try:
         app(prog_name="sameid")
-    except (ValueError, OSError, MemoryError) as error:
-        if isinstance(error, ValueError):
-            from sameid import SameIdError
+    except Exception as error:
+        from sameid import NoDecision, SameIdError
 
-            if not isinstance(error, SameIdError):
-                raise
+        if not isinstance(error, SameIdError | OSError | MemoryError):
+            traceback.print_exc()  # sameid's fault; Python's own status 1 would mean "rejected"
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(3 if isinstance(error, NoDecision) else 2)

@@ -1,11 +1,11 @@
 """``sameid run``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from sameid.cli.output import Embeddings, Force, Json, print_json
+from sameid.cli.output import Embeddings, Force, Json, Settings, parse_settings, print_json
 
 
 def command(
@@ -20,12 +20,7 @@ def command(
             metavar="NAME", help="A recipe, such as gmm, or a TOML file. May be repeated."
         ),
     ] = None,
-    setting: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."
-        ),
-    ] = None,
+    setting: Settings = None,
     embeddings: Embeddings = None,
     background: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Train on this data instead.")
@@ -71,7 +66,7 @@ def command(
             data,
             out,
             system or (),
-            dict(map(_parse_setting, setting or ())),
+            parse_settings(setting),
             embeddings=embeddings,
             background=background,
             root=root,
@@ -85,19 +80,3 @@ def command(
         )
         remark(f"Models, scores and report.html are in {out}")
     print_json(results) if json else print_results(results)
-
-
-def _parse_setting(text: str) -> tuple[str, Any]:
-    import json
-
-    from sameid import SameIdError
-
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals or "." not in key:
-        raise SameIdError(
-            f"--set takes STEP.OPTION=VALUE, such as gmm.n_components=64, not {text!r}"
-        )
-    try:
-        return key.lower(), json.loads(value.lower())
-    except ValueError:
-        return key.lower(), value

@@ -144,4 +144,6 @@ def run_sums(values: Array, starts: Array) -> Array:
 
 def take(samples: Any, rows: Array) -> Any:
     """Some rows of an array, of ``Statistics`` or of a list."""
+    if hasattr(samples, "iloc"):  # pandas would index by label
+        return samples.iloc[rows]
     return samples[rows] if hasattr(samples, "shape") else [samples[row] for row in rows]

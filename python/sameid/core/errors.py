@@ -15,6 +15,10 @@ class SameIdError(ValueError):
     """Base of every refusal. The message names the file, row or argument, and what to do."""
 
 
+class NoDecision(SameIdError):
+    """A decision was asked of a model whose calibration is missing, or too small for it."""
+
+
 class UnusableSamples(SameIdError):
     """Some samples of a batch gave no features.
 

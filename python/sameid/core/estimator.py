@@ -26,7 +26,8 @@ class Estimator(BaseEstimator):
         if name.endswith("_") and isinstance(value, np.ndarray):
             value = value.view()
             value.flags.writeable = False
-        self.__dict__.update({name: value, "_derived": {}})
+        super().__setattr__(name, value)
+        self.__dict__["_derived"] = {}
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

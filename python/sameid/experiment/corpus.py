@@ -120,7 +120,7 @@ def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
     return replace(protocol, table=table, cross_trains=False)
 
 
-def _items(protocol: Protocol, paths: pl.Series, front_end: FrontEnd) -> list[Any]:
+def items_of(protocol: Protocol, paths: pl.Series, front_end: object) -> list[Any]:
     """The files; for faces, with their eyes, and to be alone in the picture if they enrol."""
     files = protocol.files(paths)
     if not isinstance(front_end, FaceFrontEnd):
@@ -149,7 +149,7 @@ class Corpus:
     def extract(cls, protocol: Protocol, front_end: FrontEnd, skip_unreadable: bool) -> "Corpus":
         """Fit the front end on the train group, and put every file through it once."""
         paths = protocol.table["path"].unique(maintain_order=True)
-        files = _items(protocol, paths, front_end)
+        files = items_of(protocol, paths, front_end)
         reasons = front_end.check(files)
         if len(reasons) == len(files) or (
             reasons and not skip_unreadable and len(files) > _FEW_FILES
@@ -158,7 +158,7 @@ class Corpus:
         training = protocol.rows("train").filter(
             ~pl.col("path").is_in(paths.gather(list(reasons)).implode())
         )
-        front_end.fit(_items(protocol, training["path"], front_end) or files)
+        front_end.fit(items_of(protocol, training["path"], front_end) or files)
         samples, reasons = front_end.extract(files)
         return cls._without(protocol, paths, samples, reasons, skip_unreadable)
 
@@ -189,7 +189,8 @@ class Corpus:
             failed=failed.sum(), samples=pl.len()
         )
         usable = protocol.where(~failed)
-        usable.check(allow_overlap=True)
+        if protocol.tested:
+            usable.check(allow_overlap=True)
         kept = [path for position, path in enumerate(paths) if position not in reasons]
         positions = {path: position for position, path in enumerate(kept)}
         return cls(usable, samples, positions, counts.rows_by_key("group", named=True, unique=True))

@@ -65,7 +65,7 @@ def run(
     folder = _claim(Path(out), list(chosen), split, overwrite)
     remark(_summary(protocol))
 
-    branches = _corpora(protocol, chosen, embeddings, skip_unreadable)
+    branches = corpora(protocol, chosen, embeddings, skip_unreadable)
     outcomes = {}
     while branches:
         for system, outcome in train_and_test(*branches.pop(0), split_by):
@@ -92,7 +92,7 @@ def run(
     )
 
 
-def _corpora(
+def corpora(
     protocol: Protocol, systems: Mapping[str, System], embeddings: PathLike | None, skip: bool
 ) -> list[tuple[Corpus, list[System]]]:
     """The samples of each distinct front end, with the systems that use it."""
@@ -103,7 +103,7 @@ def _corpora(
         return [
             branch
             for mode, side in sides.items()
-            for branch in _corpora(
+            for branch in corpora(
                 side, {x: systems[x] for x in systems if x.startswith(mode)}, None, skip
             )
         ]

@@ -1,6 +1,7 @@
 """Training systems on a corpus's train group, and scoring the trials of its other groups."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,9 +17,10 @@ from sameid.experiment.folds import brought_forward, each_fold, shares_ubm, trai
 from sameid.experiment.recipes import settings_of
 from sameid.experiment.results import SystemRun
 from sameid.features.front_end import FrontEnd
-from sameid.io.protocol import Protocol
+from sameid.io.protocol import Protocol, sessions_of
 from sameid.io.tables import LINE
 from sameid.models.fitting import Batch, fit_steps, fit_together, label_free_depth, twin_of
+from sameid.models.statistics import joined
 from sameid.models.system import System
 
 
@@ -155,6 +157,8 @@ def _test(system: System, protocol: Protocol, parts: list[Any]) -> SystemRun:
         group: score_group(protocol, group, system._gallery(), *parts[1 + 2 * at : 3 + 2 * at])
         for at, group in enumerate(protocol.tested)
     }
+    if "dev" in protocol.tested and not protocol.closed_set and not protocol.folded:
+        _calibrate(system, protocol, parts[1:3])
     curves: dict[str, list[float]] = {}
     notes = []
     for name, step in system.named_steps.items():
@@ -164,3 +168,13 @@ def _test(system: System, protocol: Protocol, parts: list[Any]) -> SystemRun:
     return SystemRun(
         trials, settings_of(system), {k: x for k, x in curves.items() if x}, notes=notes
     )
+
+
+def _calibrate(system: System, protocol: Protocol, dev: list[Any]) -> None:
+    """Let the saved model decide, if the dev people are enough."""
+    rows = pl.concat([protocol.rows("dev", role) for role in ("enroll", "probe")])
+    firsts = rows["path"].is_first_distinct()
+    rows, samples = rows.filter(firsts), take(joined(dev), np.flatnonzero(firsts))
+    with suppress(SameIdError):
+        gallery = system._gallery().calibrate(samples, rows["identity"], sessions_of(rows))
+        system.decider_ = gallery.decider

@@ -8,7 +8,7 @@ import polars as pl
 
 from sameid.core.errors import SameIdError, UnusableSamples, check_choice, near
 from sameid.experiment.corpus import training_protocol
-from sameid.features.front_end import FrontEnd
+from sameid.experiment.people import check_kind
 from sameid.io.back_end import flattened
 from sameid.io.embeddings import Embeddings, is_embeddings, read_embeddings
 from sameid.io.files import PathLike
@@ -48,10 +48,7 @@ def score_trials(
         raise SameIdError(
             "--cohort and --norm go together; --norm none alone turns the model's own off"
         )
-    reads_files = isinstance(system.steps[0], FrontEnd)
-    if reads_files == bool(embeddings):
-        wanted = "reads files, so leave out" if reads_files else "scores vectors; give them with"
-        raise SameIdError(f"this model {wanted} --embeddings")
+    check_kind(system.gallery(), embeddings)
     table = read_trials(trials, columns)
     vectors = Embeddings.joined([read_embeddings(x) for x in embeddings]) if embeddings else None
 

@@ -82,7 +82,9 @@ class Embeddings:
         firsts = names.is_first_distinct()
         return replace(self, vectors=self.vectors[firsts.to_numpy()], keys=names.filter(firsts))
 
-    def find(self, names: pl.Series, lines: pl.Series, source: str) -> tuple[Array, dict[int, str]]:
+    def find(
+        self, names: pl.Series, lines: pl.Series | None = None, source: str = ""
+    ) -> tuple[Array, dict[int, str]]:
         """The sound vectors of these keys, and by position why the others have none.
 
         ``lines`` says where in ``source`` each name stands. Without keys, names are row numbers.
@@ -99,7 +101,8 @@ class Embeddings:
                 hint = near(name, keys) if not count else ""
                 hint = hint or ("" if count else f"; its keys are like {keys[0]!r}")
                 fault = f"is not a key of {self.source}{hint}"
-            reasons[position] = f"{source}, line {lines[position]}: {name!r} {fault}"
+            place = "" if lines is None else f"{source}, line {lines[position]}: "
+            reasons[position] = f"{place}{name!r} {fault}"
         return vectors if sound.all() else vectors[sound], reasons
 
 

@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ def writing(path: PathLike, *, overwrite: bool, private: bool = False) -> Iterat
     """
     check_writable(path, overwrite)
     target = Path(path).resolve()
-    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = target.with_name(f".{_tag(target)}{secrets.token_hex(6)}.partial")
     try:
         partial.touch(0o600 if private else 0o666, exist_ok=False)
         yield partial
@@ -42,3 +43,13 @@ def writing(path: PathLike, *, overwrite: bool, private: bool = False) -> Iterat
         raise SameIdError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(target: Path) -> None:
+    """Delete what killed writers of this file have left. No writer may be at work."""
+    for partial in target.parent.glob(f".{_tag(target)}*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def _tag(target: Path) -> str:
+    return hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]

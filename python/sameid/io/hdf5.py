@@ -1,5 +1,6 @@
-"""Reading HDF5 files that others wrote: they may be damaged, or point to other files."""
+"""HDF5 files. Those that are read may be damaged, or point to other files."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +29,15 @@ def open_hdf5(path: PathLike) -> Iterator[h5py.File]:
         raise SameIdError(
             f"cannot read {path}: it is damaged, cut short or of another kind ({error})"
         ) from None
+
+
+@contextmanager
+def new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """A file to fill. It is built in memory, since HDF5 can crash on a disk that is full."""
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        yield file
+    path.write_bytes(image.getvalue())
 
 
 def dataset_names(file: h5py.File) -> list[str]:

@@ -149,9 +149,7 @@ class Protocol:
             )
         listed = [group for group in self.tested if self.listed(group) is not None]
         probed = (pl.col("role") == "probe").any().over("path") & ~pl.col("group").is_in(listed)
-        self._refuse_repeats(pl.col("identity").n_unique().over("path") > 1, "has two identities")
-        key = [x for x in ("path", "group", "role", "template", _SAMPLE) if x in self.table.columns]
-        self._refuse_repeats(pl.len().over(key) > 1, "is listed twice")
+        self.check_repeats()
         if self.folded:
             return
         self._refuse_repeats(
@@ -189,6 +187,12 @@ class Protocol:
                 raise SameIdError(
                     f"{self.source}: {group} has one person, so no trial is an impostor's"
                 )
+
+    def check_repeats(self) -> None:
+        """Refuse a file that is listed twice in one part, or under two people."""
+        self._refuse_repeats(pl.col("identity").n_unique().over("path") > 1, "has two identities")
+        key = [x for x in ("path", "group", "role", "template", _SAMPLE) if x in self.table.columns]
+        self._refuse_repeats(pl.len().over(key) > 1, "is listed twice")
 
     def _in_two_groups(self) -> pl.DataFrame:
         firsts = self.table.unique(["identity", "group"], keep="first", maintain_order=True)
@@ -254,3 +258,8 @@ def _read_rows(path: PathLike, required: list[str]) -> pl.DataFrame:
     files = (pl.col(mode).replace("", None) for mode in MODES)
     name = pl.concat_str(files, separator=" + ", ignore_nulls=True)
     return table.with_columns(name.alias("path"), name.alias(_SAMPLE))
+
+
+def sessions_of(rows: pl.DataFrame) -> pl.Series | None:
+    """The session column of a protocol's rows, if it has one."""
+    return rows.get_column("session", default=None)

@@ -4,6 +4,7 @@ Loading calls the constructors of a fixed list of classes, and nothing else.
 """
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Callable
 from importlib import import_module
@@ -15,8 +16,9 @@ import numpy as np
 import sameid
 from sameid.core.arrays import Array
 from sameid.core.errors import SameIdError
+from sameid.core.estimator import Estimator
 from sameid.io.files import PathLike, writing
-from sameid.io.hdf5 import read_dataset
+from sameid.io.hdf5 import new_hdf5, open_hdf5, read_dataset
 from sameid.scoring.roster import object_array
 
 VERSION = 1
@@ -29,6 +31,7 @@ _PUBLIC = """
 """
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
     "Cohort": "sameid.scoring.cohort",
+    "Decider": "sameid.scoring.decisions",
     "FirstSampleNorm": "sameid.models.first_samples",
     "Models": "sameid.scoring.scorer",
     "Probes": "sameid.scoring.scorer",
@@ -53,12 +56,10 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
     owner alone.
     """
     encoder = _Encoder()
-    manifest = json.dumps(encoder.encode(thing, "arrays"), separators=(",", ":")).encode()
-    arrays = encoder.arrays | {"manifest": np.frombuffer(manifest, np.uint8)}
+    arrays = encoder.datasets(thing)
     with (
         writing(path, overwrite=overwrite, private=encoder.biometric) as partial,
-        partial.open("r+b") as stream,  # through Python, a full disk is an ordinary OSError
-        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+        new_hdf5(partial) as file,
     ):
         file.attrs.update(format=np.bytes_("sameid"), version=VERSION)
         file.attrs["written_by"] = np.bytes_(f"sameid {sameid.__version__}")
@@ -70,6 +71,22 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
                 )
             else:
                 file.create_dataset(name, data=array)
+
+
+def fingerprint(thing: object) -> str:
+    """A digest of all that ``save`` would write."""
+    digest = hashlib.sha256()
+    for array in _Encoder().datasets(thing).values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def is_own(path: PathLike) -> bool:
+    """Whether ``save`` wrote this file."""
+    if not h5py.is_hdf5(path):
+        return False
+    with open_hdf5(path) as file:
+        return bool(file.attrs.get("format") == b"sameid")
 
 
 def read_own(file: h5py.File) -> Any:
@@ -89,6 +106,10 @@ class _Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self.biometric = False
+
+    def datasets(self, thing: object) -> dict[str, Array]:
+        manifest = json.dumps(self.encode(thing, "arrays"), separators=(",", ":")).encode()
+        return self.arrays | {"manifest": np.frombuffer(manifest, np.uint8)}
 
     def encode(self, value: Any, place: str) -> Any:
         if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
@@ -125,7 +146,8 @@ def _state_of(thing: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     if dataclasses.is_dataclass(thing):
         return {x.name: getattr(thing, x.name) for x in dataclasses.fields(thing) if x.init}, {}
     if hasattr(thing, "get_params"):
-        fitted = {key: item for key, item in vars(thing).items() if key.endswith("_")}
+        state = thing.__getstate__() if isinstance(thing, Estimator) else vars(thing)
+        fitted = {key: item for key, item in state.items() if key.endswith("_")}
         return thing.get_params(deep=False), fitted
     return thing.__getstate__(), {}
 

@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from sameid.core.arrays import Array, Identities, check_finite
 from sameid.core.errors import SameIdError
 from sameid.models.plda import PLDA
 from sameid.models.scatter import as_vectors
-from sameid.models.system import System
+from sameid.models.system import System, uncalibrated
 from sameid.scoring.scorer import Models, Probes, Scorer
 
 
@@ -28,7 +27,7 @@ class AverageFirst(Scorer):
 
     def fit(self, X: Any, identities: Identities) -> Self:
         """Fit a copy of the system, which takes its place."""
-        self.system = clone(self.system).fit(X, identities)
+        self.system = uncalibrated(self.system, X, identities)
         return self
 
     @property

@@ -72,6 +72,12 @@ class Blend(Scorer):
         remark(self.summary_)
         return self
 
+    def _stand_in(self, share: float) -> "Blend":
+        assert self.branches is not None
+        kept = zip(self.branches, self.systems_, strict=False)
+        branches = dict(self.branches) | {name: system._stand_in(share) for name, system in kept}
+        return Blend(branches, crossover=self.crossover * share)
+
     def _check_settings(self) -> None:
         check_number("crossover", self.crossover)
         systems = self.branches.values() if isinstance(self.branches, Mapping) else ()

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from sameid.core.arrays import Groups, Identities, take
 from sameid.core.errors import SameIdError, check_count, quietly
 from sameid.core.estimator import generator
 from sameid.core.reporting import remark
 from sameid.models.holdout import Fold, deal_folds
-from sameid.models.system import System
+from sameid.models.system import System, uncalibrated
 from sameid.scoring.cohort import Cohort
 from sameid.scoring.gallery import Gallery
+from sameid.scoring.rehearsal import equal_error_rate
 from sameid.scoring.scorer import Scorer
 
 
@@ -45,7 +45,7 @@ class Choice(Scorer):
         people = Groups.of(identities, len(X))
         folds = deal_folds(people, self.folds, generator(self.random_state))
         errors = {}
-        for name, system in self.candidates.items() if folds else ():
+        for name, system in self.candidates.items() if folds and len(self.candidates) > 1 else ():
             try:
                 with quietly():
                     errors[name] = float(
@@ -62,8 +62,11 @@ class Choice(Scorer):
         )
         self.errors_, self.summary_ = errors, f"picked {self.name_} ({reason})"
         remark(self.summary_)
-        self.best_: System = clone(self.candidates[self.name_]).fit(X, people.codes)
+        self.best_: System = uncalibrated(self.candidates[self.name_], X, people.codes)
         return self
+
+    def _stand_in(self, share: float) -> "Choice":
+        return Choice({self.name_: self.best_._stand_in(share)})
 
     def _check_settings(self) -> None:
         check_count("folds", self.folds, 2)
@@ -81,9 +84,6 @@ class Choice(Scorer):
 def _error(candidate: System, X: Any, people: Groups, fold: Fold) -> float:
     """The EER of the held-out people."""
     train = np.flatnonzero(~np.isin(people.codes, fold.people))
-    system = clone(candidate).fit(take(X, train), people.codes[train])
+    system = uncalibrated(candidate, take(X, train), people.codes[train])
     scores = system.enroll(take(X, fold.enrol), people.codes[fold.enrol]).score(take(X, fold.probe))
-    targets, others = np.sort(scores[fold.targets]), np.sort(scores[~fold.targets])
-    misses = np.arange(len(targets)) / len(targets)
-    false_accepts = 1 - np.searchsorted(others, targets) / len(others)
-    return float(np.maximum(misses, false_accepts).min())
+    return equal_error_rate(scores[fold.targets], scores[~fold.targets])

@@ -3,17 +3,21 @@
 import copy
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import clone
 
 from sameid.core.arrays import Groups, Identities
-from sameid.core.errors import SameIdError, near
+from sameid.core.errors import SameIdError, check_count, near
 from sameid.core.estimator import Estimator, is_fitted
-from sameid.models.fitting import Batch, fit_together, thawed
+from sameid.models.fitting import Batch, fit_steps, fit_together, label_free_depth, thawed, twin_of
 from sameid.models.normalization import ScoreNorm
 from sameid.models.plda import PLDA
+from sameid.models.rotation import calibrate_by_rotation
+from sameid.scoring.decisions import Decider
 from sameid.scoring.gallery import Gallery
+from sameid.scoring.rehearsal import sittings_of
 from sameid.scoring.scorer import Scorer
 
 
@@ -24,11 +28,25 @@ class System(Estimator):
     as it is. ``norm`` normalises scores by a cohort of the training data. A system whose steps are
     all fitted, and that has no ``norm``, needs no ``fit``. Steps are named after their classes in
     lower case, as in ``set_params(gmm__n_components=64)``.
+
+    To calibrate, ``fit`` also trains the steps after the UBM up to ``folds`` more times, each
+    without some of the people; 0 leaves that out. ``decider_`` is the calibration, or None.
     """
 
-    def __init__(self, *steps: Any, norm: ScoreNorm | None = None) -> None:
+    def __init__(self, *steps: Any, norm: ScoreNorm | None = None, folds: int = 5) -> None:
         self.steps = steps
         self.norm = norm
+        self.folds = folds
+
+    @property
+    def decider_(self) -> Decider | None:
+        """The calibration, for as long as no step has been replaced, changed or fitted again."""
+        decider, states = vars(self).get("_calibrated", (None, []))
+        return decider if [*map(id, states)] == [*map(id, self._states())] else None
+
+    @decider_.setter
+    def decider_(self, decider: Decider | None) -> None:
+        self._calibrated = decider, self._states()
 
     @property
     def named_steps(self) -> dict[str, Any]:
@@ -42,8 +60,8 @@ class System(Estimator):
         return named
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """``steps`` and ``norm``; if ``deep``, also each step and each ``step__setting``."""
-        settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm}
+        """The constructor's arguments; if ``deep``, also each step and each ``step__setting``."""
+        settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm, "folds": self.folds}
         for name, part in (self.named_steps | {"norm": self.norm}).items() if deep else ():
             settings[name] = part
             if part is not None and hasattr(part, "get_params"):
@@ -59,31 +77,57 @@ class System(Estimator):
             name, _, setting = key.partition("__")
             if setting:
                 known[name].set_params(**{setting: value})
-            elif name in ("steps", "norm"):
+            elif name in ("steps", "norm", "folds"):
                 setattr(self, name, value)
             else:
                 self.steps = tuple((self.named_steps | {name: value}).values())
-            if name != "norm":
+            if name != "folds":
+                self.decider_ = None
+            if name not in ("norm", "folds"):
                 self.norm = clone(self.norm, safe=False)  # its cohort belonged to the old steps
         return self
 
     def __sklearn_clone__(self) -> "System":
-        return System(*map(clone, self.steps), norm=clone(self.norm, safe=False))
+        *steps, norm = (clone(part, safe=False) for part in (*self.steps, self.norm))
+        return System(*steps, norm=norm, folds=self.folds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.get_params(deep=False) | {"decider_": self.decider_}
 
     def __repr__(self, N_CHAR_MAX: int = 0) -> str:
         norm = [] if self.norm is None else [f"norm={self.norm!r}"]
         return f"System({', '.join([*map(repr, self.steps), *norm])})"
 
     def fit(self, X: Any, identities: Identities, sessions: Identities | None = None) -> Self:
-        """Train on samples, with the identity of each. ``sessions`` says which share a sitting."""
+        """Train on samples, with the identity of each, and calibrate if the people are enough.
+
+        ``sessions`` says which samples share a sitting; calibration prefers trials across them.
+        """
         X = X if hasattr(X, "__len__") else list(X)
         if isinstance(X, str):
             raise SameIdError(f"X must be a list of samples, not the one text {X!r}")
-        if sessions is not None:
-            Groups.of(sessions, len(X), "sessions")
-        for _ in fit_together([self], Batch.of([X], identities, X)):
-            pass
+        return self._fit(Batch.of([X], identities, X), sessions)
+
+    def _fit(self, batch: Batch, sessions: Identities | None) -> Self:
+        self._check_settings()
+        self.decider_ = None
+        sittings = sittings_of(sessions, Groups.of(batch.labels, batch.real))
+        for _, shared in fit_steps([self], batch, label_free_depth if self.folds else lambda _: 0):
+            kept = list(shared.parts) if self.folds else shared.parts
+            for _ in fit_together([self], replace(shared, parts=kept)):
+                pass
+            if self.folds:
+                self.decider_ = calibrate_by_rotation(self, shared, sittings)
         return self
+
+    def calibrate(self, X: Any, identities: Identities, sessions: Identities | None = None) -> Self:
+        """Calibrate anew, on samples of people that the system was not trained on."""
+        self.decider_ = self.gallery().calibrate(X, identities, sessions).decider
+        return self
+
+    def compare(self, a: Any, b: Any) -> float:
+        """The natural-log likelihood ratio that two samples are of one person, in either order."""
+        return self.gallery().compare(a, b)
 
     def __sklearn_is_fitted__(self) -> bool:
         parts = [thawed(step) for step in self.steps] + [self.norm]
@@ -92,7 +136,7 @@ class System(Estimator):
     def adapt(self, X: Any, *arguments: Any, **options: Any) -> "System":
         """A new system for the domain of these unlabelled samples; see ``PLDA.adapt``.
 
-        They also become the cohort, each as a person of its own.
+        They also become the cohort, each as a person of its own. The calibration is dropped.
         """
         system = copy.copy(self)
         vectors, scorer = self.transform(X), thawed(self.steps[-1])
@@ -117,19 +161,38 @@ class System(Estimator):
 
     def enroll(self, X: Any, identities: Identities) -> Gallery:
         """A gallery with one model for each identity, which takes samples like these."""
-        gallery = self._gallery(self.steps[:-1])
-        if hasattr(reader := thawed(self.steps[0]), "for_enrolment"):
-            X = reader.for_enrolment(X)
-        return gallery.add(X, identities)
+        return self.gallery().add(X, identities)
+
+    def gallery(self) -> Gallery:
+        """A gallery with nobody in it yet."""
+        return self._gallery(self.steps[:-1])
 
     def _gallery(self, front_end: Sequence[Any] = ()) -> Gallery:
         """An empty gallery; without a front end, it takes the output of ``transform``."""
         self._check_settings()
         self._check_fitted()
         cohort = None if self.norm is None else self.norm.cohort_
-        return thawed(self.steps[-1])._gallery([thawed(step) for step in front_end], cohort)
+        gallery = thawed(self.steps[-1])._gallery([thawed(step) for step in front_end], cohort)
+        gallery.decider = self.decider_
+        return gallery
+
+    def _stand_in(self, share: float, depth: int = 0) -> "System":
+        """A twin, unfitted from ``depth`` on, to be built like this on a share of the people."""
+        twin = twin_of(self, depth)
+        if hasattr(scorer := self.steps[-1], "_stand_in") and scorer is thawed(scorer):
+            twin.steps = *twin.steps[:-1], scorer._stand_in(share)
+        if self.norm is not None:
+            twin.norm = clone(self.norm).set_params(min_people=3) if self.norm.cohort_ else None
+        return twin
+
+    def _states(self) -> list[Any]:
+        """For each part, an object that is replaced whenever the part changes."""
+        parts = [*map(thawed, self.steps), self.norm]
+        return [getattr(part, "_derived", part) for part in parts]
 
     def _check_settings(self) -> None:
+        if self.folds != 0:
+            check_count("folds, unless 0,", self.folds, 2)
         if not self.steps or not isinstance(thawed(self.steps[-1]), Scorer):
             raise SameIdError("a System's last step must be a scorer, such as MAP() or Cosine()")
         for step in self.steps[:-1]:
@@ -148,3 +211,8 @@ class System(Estimator):
         for part in (*self.steps, self.norm):
             if isinstance(part, Estimator):
                 part._check_settings()
+
+
+def uncalibrated(system: System, X: Any, identities: Identities) -> System:
+    """A fitted copy of a system that serves inside another, and so needs no calibration."""
+    return clone(system).set_params(folds=0).fit(X, identities)

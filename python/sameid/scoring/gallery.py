@@ -4,16 +4,20 @@ import copy
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sameid.core.arrays import Array, Groups, Identities
-from sameid.core.errors import SameIdError, check_count, near
+from sameid.core.errors import NoDecision, SameIdError, check_count, near
 from sameid.core.parallel import thread_count
 from sameid.scoring.cohort import Cohort
+from sameid.scoring.decisions import LEAST_PEOPLE, Candidate, Decider, Decision
 from sameid.scoring.engine import Trials
+from sameid.scoring.names import NameIndex
+from sameid.scoring.rehearsal import rehearse, sittings_of
 from sameid.scoring.roster import Roster, object_array
 from sameid.scoring.scorer import Probes, Scorer, check_width
 
@@ -29,6 +33,7 @@ class Gallery:
 
     Samples are given as they were at enrolment: files, frames, statistics or vectors. Any number
     of threads may score at once, and a call under way never sees an ``add`` or a ``remove``.
+    ``decider`` is the calibration that decisions need, or None.
     """
 
     def __init__(
@@ -37,20 +42,25 @@ class Gallery:
         front_end: Sequence[Transformer] = (),
         cohort: Cohort | None = None,
         roster: Roster | None = None,
+        decider: Decider | None = None,
     ) -> None:
         scorer._check_fitted()
         # Copies, so that fitting the originals again leaves the gallery as it is.
         self.scorer = copy.copy(scorer)
         self.front_end = tuple(copy.copy(step) for step in front_end)
         self.cohort = cohort
+        self.decider = decider
         self._roster = roster
         self._lock = threading.Lock()
-        self._index: _Index | None = None
+        self._index: NameIndex | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         roster = None if self._roster is None else self._roster.compact()
         parts = {"scorer": self.scorer, "front_end": self.front_end, "cohort": self.cohort}
-        return parts | {"roster": None if roster is None else replace(roster)}
+        return parts | {
+            "roster": None if roster is None else replace(roster),
+            "decider": self.decider,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Gallery.__init__(self, **state)
@@ -71,6 +81,66 @@ class Gallery:
         """The enrolled identities, unchanged, in order of first appearance: a read-only array."""
         roster = self._roster
         return object_array([]) if roster is None else roster.identities
+
+    def verify(
+        self,
+        name: Hashable,
+        x: Any,
+        false_accept_rate: float | None = None,
+        *,
+        prior: float | None = None,
+        costs: tuple[float, float] | None = None,
+    ) -> Decision:
+        """Is the one sample ``x`` of the person ``name``?
+
+        By default, about 1% of impostors are accepted. Given the claim's ``prior`` probability, or
+        ``costs`` (of a miss, of a false accept), the decision is the one of least expected cost.
+        With a ``false_accept_rate``, the prior bears on ``probability`` alone.
+        """
+        decider = self._decider()
+        with self._lock:
+            roster, position = self._enrolled(), self._known([name])
+        score = self._alone(x, roster).pairs(position, np.zeros(1, np.int64))
+        size = roster.sizes_of(position)
+        return decider.verify(score.item(), size.item(), false_accept_rate, prior, costs)
+
+    def identify(self, x: Any, k: int = 1, *, prior: float | None = None) -> list[Candidate]:
+        """The ``k`` likeliest people for the one sample ``x``; none if a stranger is likelier.
+
+        ``prior`` is the probability that it is anyone enrolled. Without it the odds are even, and
+        the best candidate must also pass ``verify``.
+        """
+        check_count("k", k)
+        decider, roster = self._decider(), self._enrolled()
+        scores = self._alone(x, roster).matrix()[:, 0]
+        return decider.identify(scores, roster.sizes_of(slice(None)), roster.identities, k, prior)
+
+    def compare(self, a: Any, b: Any) -> float:
+        """The natural-log likelihood ratio that two samples are of one person, in either order."""
+        decider = self._decider()
+        sides = [self._prepared(self._as_batch(x)) for x in (a, b)]
+        galleries = [Gallery(self.scorer, (), self.cohort) for _ in sides]
+        for gallery, side in zip(galleries, sides, strict=True):
+            _check_one(len(side))
+            gallery.add(side, [0])
+        scores = [x.score(other) for x, other in zip(galleries, sides[::-1], strict=True)]
+        return float(decider.llrs(np.mean(scores, dtype=float), np.array(1)))
+
+    def calibrate(self, X: Any, identities: Identities, sessions: Identities | None = None) -> Self:
+        """Learn to decide, from samples of people that the model was not trained on.
+
+        ``sessions`` says which samples share a sitting. An earlier calibration is replaced.
+        """
+        samples = self._prepared(X)
+        people = Groups.of(identities, len(samples))
+        if (testable := np.count_nonzero(people.sizes > 1)) < LEAST_PEOPLE:
+            raise SameIdError(
+                f"calibration needs {LEAST_PEOPLE} people with two samples or more, and there are"
+                f" {testable}"
+            )
+        empty, sittings = Gallery(self.scorer, (), self.cohort), sittings_of(sessions, people)
+        self.decider = Decider.of(rehearse(empty, samples, people.codes, sittings))
+        return self
 
     def score(self, probes: Any, groups: Identities | None = None) -> Array:
         """Every person against every probe: float32 ``(identities, probes)``.
@@ -124,7 +194,7 @@ class Gallery:
         by its scores against the cohort's models; ``zt`` does one, then the other; ``s`` averages
         the two; ``as`` does so with each side's ``top`` scores alone (by default 100, or half of
         a smaller cohort). The cohort has a model for each of ``identities``, or else for each
-        sample. An earlier normalisation is replaced.
+        sample. An earlier normalisation is replaced, and the calibration is dropped.
         """
         fitted = Cohort.of(self.scorer, self._prepared(cohort), method, identities, top)
         roster = self._roster
@@ -132,21 +202,30 @@ class Gallery:
             roster = _normalised(replace(roster.compact()), self.scorer, fitted)
         return Gallery(self.scorer, self.front_end, fitted, roster)
 
+    def emptied(self) -> "Gallery":
+        """A new gallery with the same model and calibration, and nobody in it."""
+        return Gallery(self.scorer, self.front_end, self.cohort, None, self.decider)
+
     def add(self, X: Any, identities: Identities) -> Self:
         """Enrol new people, or more samples of known ones, as if all had come at once."""
+        if self.front_end and hasattr(self.front_end[0], "for_enrolment"):
+            X = self.front_end[0].for_enrolment(X)
         records = self.scorer._records(self._prepared(X))
         people = Groups.of(identities, len(records))
         if not len(people):
             raise SameIdError("there are no samples to enrol")
         with self._lock:
             old, positions = self._roster, self._positions(people.labels)
+            sizes = people.sizes
             if old is not None:
                 check_width(records, old.records)
             if old is not None and (known := positions >= 0).any():
+                sizes[known] += old.sizes_of(positions[known])
                 earlier, counts = old.records_of(positions[known])
                 owners = np.concatenate([np.repeat(np.flatnonzero(known), counts), people.codes])
                 records, people = np.vstack([earlier, records]), Groups.coded(people.labels, owners)
-            newer = _normalised(Roster.of(self.scorer, records, people), self.scorer, self.cohort)
+            newer = Roster.of(self.scorer, records, people, sizes)
+            newer = _normalised(newer, self.scorer, self.cohort)
             self._roster = newer if old is None else old.updated(newer, positions)
             if self._index is not None:
                 self._index.append(newer.identities[positions < 0])
@@ -157,21 +236,52 @@ class Gallery:
         several = isinstance(identities, Iterable) and not isinstance(identities, str)
         names = list(dict.fromkeys(identities if several else [identities]))
         with self._lock:
-            positions = self._positions(names)
-            if (positions < 0).any():
-                name = names[positions.argmin()]
-                raise SameIdError(f"{name!r} is not in the gallery{near(name, self.identities)}")
+            positions = self._known(names)
             if self._roster is not None and self._index is not None:
                 self._roster = self._roster.without(positions)
                 self._index.delete(names, positions)
         return self
+
+    def _decider(self) -> Decider:
+        if self.decider is None:
+            raise NoDecision(
+                "this model is not calibrated, so it gives scores and no decisions; calibrate it on"
+                " people that it was not trained on (sameid calibrate, or .calibrate in Python)"
+            )
+        return self.decider
+
+    def _enrolled(self) -> Roster:
+        if (roster := self._roster) is None or not len(roster.identities):
+            raise SameIdError("nobody is enrolled; add someone first")
+        return roster
+
+    def _known(self, names: Sequence[Hashable]) -> Array:
+        """The positions of names that must all be enrolled. The caller holds the lock."""
+        positions = self._positions(names)
+        if (positions < 0).any():
+            name = names[int(positions.argmin())]
+            raise SameIdError(f"{name!r} is not in the gallery{near(name, self.identities)}")
+        return positions
+
+    def _alone(self, sample: Any, roster: Roster) -> Trials:
+        """The trials of exactly one sample."""
+        parts = [trials for _, trials in self._trials(self._as_batch(sample), None, roster)]
+        _check_one(sum(len(trials.probes) for trials in parts))
+        return parts[0]
+
+    def _as_batch(self, sample: Any) -> Any:
+        """A lone sample as a batch. The steps that read files or frames take lone ones already."""
+        numbers = isinstance(sample, list | tuple) and all(isinstance(x, Real) for x in sample)
+        if numbers or getattr(sample, "ndim", None) == 1:
+            return np.asarray(sample)[None]
+        return [sample] if isinstance(sample, str) or not hasattr(sample, "__len__") else sample
 
     def _positions(self, names: Sequence[Hashable]) -> Array:
         """Each name's position, or -1. The caller holds the lock."""
         if self._roster is None:
             return np.full(len(names), -1)
         if self._index is None:
-            self._index = _Index(self._roster.identities)
+            self._index = NameIndex(self._roster.identities)
         return self._index.find(names)
 
     def _prepared(self, samples: Any) -> Any:
@@ -179,9 +289,11 @@ class Gallery:
             samples = step.transform(samples)
         return samples
 
-    def _trials(self, samples: Any, groups: Identities | None) -> Iterator[tuple[Array, Trials]]:
+    def _trials(
+        self, samples: Any, groups: Identities | None, roster: Roster | None = None
+    ) -> Iterator[tuple[Array, Trials]]:
         """The trials, in parts whose probes have one size, each with the probes' positions."""
-        roster, scorer = self._roster, self.scorer
+        roster, scorer = roster or self._roster, self.scorer
         if roster is None:
             raise SameIdError("nobody is enrolled yet; add someone first")
         for first, probes in self._probes(self._prepared(samples), groups):
@@ -207,27 +319,9 @@ class Gallery:
             yield 0, self.scorer._probes(samples)
 
 
-class _Index:
-    """Positions by name. Each name has a serial number, which removals do not change."""
-
-    def __init__(self, names: Array) -> None:
-        self.serial_of: dict[Hashable, int] = {}
-        self.serials = np.empty(0, np.int64)
-        self.append(names)
-
-    def append(self, names: Array) -> None:
-        serials = np.arange(len(names)) + (self.serials[-1] + 1 if len(self.serials) else 0)
-        self.serial_of.update(zip(names, serials.tolist(), strict=True))
-        self.serials = np.concatenate([self.serials, serials])
-
-    def delete(self, names: Sequence[Hashable], positions: Array) -> None:
-        for name in names:
-            del self.serial_of[name]
-        self.serials = np.delete(self.serials, positions)
-
-    def find(self, names: Sequence[Hashable]) -> Array:
-        serials = np.array([self.serial_of.get(name, -1) for name in names], np.int64)
-        return np.where(serials < 0, -1, np.searchsorted(self.serials, serials))
+def _check_one(count: int) -> None:
+    if count != 1:
+        raise SameIdError(f"a decision takes one sample at a time, and got {count}")
 
 
 def _normalised(roster: Roster, scorer: Scorer, cohort: Cohort | None) -> Roster:

@@ -48,7 +48,10 @@ def object_array(labels: Sequence[Hashable]) -> Array:
 
 @dataclass(frozen=True)
 class Roster:
-    """``identities`` in order; ``spans`` has each stored model's first record and their count."""
+    """``identities`` in order, and for each stored model a row of ``spans``.
+
+    That row has its first record, its number of records, and its number of samples.
+    """
 
     identities: Array
     records: Array
@@ -63,8 +66,10 @@ class Roster:
         return vars(self) | {"room": Room()}
 
     @classmethod
-    def of(cls, scorer: Scorer, records: Array, people: Groups) -> "Roster":
-        """The people with their models, computed a batch at a time."""
+    def of(
+        cls, scorer: Scorer, records: Array, people: Groups, sizes: Array | None = None
+    ) -> "Roster":
+        """The people with their models. ``sizes`` counts their samples, if records are pooled."""
         room, kept, models = Room(), None, None
         counts = np.ones(len(people), np.int64) if scorer._pooled else people.sizes
         for _, rows, starts in people.batches(max(256, _BATCH_VALUES // records.shape[1])):
@@ -74,7 +79,9 @@ class Roster:
             kept = room.extend("records", kept, part, int(counts.sum()))
             models = _followed_by(models, scorer._models(part, starts), room, len(people))
         assert kept is not None and models is not None
-        spans = np.column_stack([np.cumsum(counts) - counts, counts])
+        spans = np.column_stack(
+            [np.cumsum(counts) - counts, counts, people.sizes if sizes is None else sizes]
+        )
         return cls(object_array(people.labels), kept, spans, models)._using(room)
 
     def _using(self, room: Room) -> "Roster":
@@ -86,9 +93,14 @@ class Roster:
         """The stored row of each identity."""
         return np.arange(len(self.identities)) if self.models.picks is None else self.models.picks
 
+    def sizes_of(self, positions: Array | slice) -> Array:
+        """How many samples the people at these positions were enrolled from."""
+        picks = self.models.picks
+        return self.spans[positions if picks is None else picks[positions], 2]
+
     def records_of(self, positions: Array) -> tuple[Array, Array]:
         """The records of the people at these positions, and how many each has."""
-        first, counts = self.spans[self.picks[positions]].T
+        first, counts = self.spans[self.picks[positions], :2].T
         ends = np.cumsum(counts)
         return (
             self.records[np.repeat(first - ends + counts, counts) + np.arange(counts.sum())],
@@ -108,7 +120,9 @@ class Roster:
         roster = Roster(
             np.concatenate([self.identities, newer.identities[~known]]),
             self.room.extend("records", self.records, newer.records),
-            self.room.extend("spans", self.spans, newer.spans + np.array([len(self.records), 0])),
+            self.room.extend(
+                "spans", self.spans, newer.spans + np.array([len(self.records), 0, 0])
+            ),
             replace(models, picks=None if len(picks) == len(models.vectors) else picks),
         )
         return roster._using(self.room)._tidy()
@@ -124,7 +138,7 @@ class Roster:
         if self.models.picks is None:
             return self
         records, counts = self.records_of(np.arange(len(self.identities)))
-        spans = np.column_stack([np.cumsum(counts) - counts, counts])
+        spans = np.column_stack([np.cumsum(counts) - counts, counts, self.sizes_of(slice(None))])
         return Roster(self.identities, records, spans, self.models.select(slice(None)))
 
     def _tidy(self) -> "Roster":
