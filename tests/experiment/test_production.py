@@ -70,8 +70,8 @@ def test_verify_identify_and_compare(site, staff, command):
     assert same["llr"] == sameid.load(staff).compare(own, call)
     assert "favours different people" in command("compare", staff, call, other)
 
-    command("remove", staff, "ada")
-    assert "(nobody)" in command("identify", staff, call)
+    command("remove", staff, "ben")
+    assert "(nobody)" in command("identify", staff, other)
     facts = command("info", staff, "--json")
     assert facts["people"] == 2 and facts["calibration"]["people"] == 24
     assert "MFCC, GMM, MAP" in command("info", staff) and sameid.__version__ in command("info")
@@ -97,7 +97,8 @@ def test_people_come_one_by_one_or_from_a_list(site, staff, command, tmp_path):
 def test_bad_input_changes_nothing(site, staff, command, tmp_path, rng):
     call, model, face = site / "calls/ada.wav", site / "model.h5", tmp_path / "face.png"
     Image.fromarray(rng.integers(0, 255, (80, 64), np.uint8)).save(face)
-    sameid.save(sameid.System(*sameid.load(model).steps), tmp_path / "other.h5")
+    other = sameid.load(model).steps[-1].set_params(relevance=9)
+    sameid.save(sameid.System(*sameid.load(model).steps[:-1], other), tmp_path / "other.h5")
     (tmp_path / "cut.h5").write_bytes(staff.read_bytes()[:9000])
     before = staff.read_bytes(), model.read_bytes()
     for arguments, message in [
