@@ -45,13 +45,16 @@ def test_a_split_shares_one_ubm(data, tmp_path):
     results = sameid.run(tmp_path / "protocol.csv", tmp_path, ["isv"], split_by="gender")["isv"]
     women, men = sameid.load(tmp_path / "isv/model.h5").values()
     np.testing.assert_array_equal(women.steps[1].means_, men.steps[1].means_)
-    assert not np.allclose(women.steps[2].session_loading_, men.steps[2].session_loading_)
+    assert not np.allclose(women.steps[-1].session_loading_, men.steps[-1].session_loading_)
     assert len(pl.read_csv(tmp_path / "isv/scores-eval.csv")) == 2 * 6 * 18
     assert results["eval"]["eer"] < 0.25
 
 
 @pytest.mark.filterwarnings("ignore:each training person has a single")
-@pytest.mark.parametrize("corpus", ["voxforge", "librispeech", "fsdd"])
-def test_real_speech_with_the_defaults(data, tmp_path, corpus):
+@pytest.mark.parametrize(
+    ("corpus", "limit"), [("voxforge", 0.05), ("librispeech", 0.08), ("fsdd", 0.15)]
+)
+def test_real_speech_with_the_defaults(data, tmp_path, corpus, limit):
+    """fsdd trains on two people saying single digits, and tests on two."""
     results = sameid.run(data / "speech" / corpus / "protocol.csv", tmp_path)["default"]
-    assert results["dev"]["eer"] < 0.08 and results["dev"]["rank1"] > 0.9
+    assert results["dev"]["eer"] < limit and results["dev"]["rank1"] > 0.9

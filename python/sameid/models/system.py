@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sameid.core.arrays import Groups, Identities
 from sameid.core.errors import SameIdError, check_count, near
 from sameid.core.estimator import Estimator, is_fitted
-from sameid.models.fitting import Batch, fit_steps, fit_together, label_free_depth, thawed, twin_of
+from sameid.models.fitting import Batch, fit_steps, fit_together, thawed, twin_of
 from sameid.models.normalization import ScoreNorm
 from sameid.models.plda import PLDA
 from sameid.models.rotation import calibrate_by_rotation
@@ -29,7 +29,7 @@ class System(Estimator):
     all fitted, and that has no ``norm``, needs no ``fit``. Steps are named after their classes in
     lower case, as in ``set_params(gmm__n_components=64)``.
 
-    To calibrate, ``fit`` also trains the steps after the UBM up to ``folds`` more times, each
+    To calibrate, ``fit`` also trains all but the front end up to ``folds`` more times, each
     without some of the people; 0 leaves that out. ``decider_`` is the calibration, or None.
     """
 
@@ -112,7 +112,9 @@ class System(Estimator):
         self._check_settings()
         self.decider_ = None
         sittings = sittings_of(sessions, Groups.of(batch.labels, batch.real))
-        for _, shared in fit_steps([self], batch, label_free_depth if self.folds else lambda _: 0):
+        # Folds share the front end alone. A UBM that has heard people scores them unlike strangers.
+        depth = int(hasattr(thawed(self.steps[0]), "extract"))
+        for _, shared in fit_steps([self], batch, lambda _: depth):
             kept = list(shared.parts) if self.folds else shared.parts
             for _ in fit_together([self], replace(shared, parts=kept)):
                 pass
