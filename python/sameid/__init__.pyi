@@ -20,6 +20,7 @@ from .features.images import Photo as Photo
 from .features.mfcc import MFCC as MFCC
 from .io.editing import edit as edit
 from .io.export import export as export
+from .io.feature_files import FeatureFiles as FeatureFiles
 from .io.models import load as load
 from .io.storage import save as save
 from .models.averaging import AverageFirst as AverageFirst
@@ -38,6 +39,7 @@ from .models.jfa import JFA as JFA
 from .models.kmeans import KMeans as KMeans
 from .models.likelihood_ratio import LikelihoodRatio as LikelihoodRatio
 from .models.map import MAP as MAP
+from .models.mean_vector import MeanVector as MeanVector
 from .models.normalization import ScoreNorm as ScoreNorm
 from .models.plda import PLDA as PLDA
 from .models.statistics import Statistics as Statistics

@@ -78,9 +78,11 @@ def test_only_later_steps_see_copies_and_threads_change_no_bit(corpus):
     assert len(first.norm.cohort_.probes) == 72 and len(first.norm.cohort_.models) == 12
 
 
-def test_it_needs_sound(rng):
-    with pytest.raises(SameIdError, match="must begin with MFCC"):
-        System(Augment(), Cosine()).fit(np.eye(4), [0, 0, 1, 1])
+def test_it_needs_sound(capsys):
+    with sameid.progress():
+        system = System(Augment(), sameid.Centering(), Cosine()).fit(np.eye(4), [0, 0, 1, 1])
+    assert "no altered copies" in capsys.readouterr().err
+    assert system.steps[1].mean_.tolist() == [0.25] * 4
     with pytest.raises(SameIdError, match="speeds"):
         System(MFCC(), Augment(speeds=[1]), Cosine()).fit(["absent.wav"], [0])
 

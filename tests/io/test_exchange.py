@@ -1,8 +1,6 @@
 """Other toolkits' back ends, read and written."""
 
-import os
 import shutil
-import subprocess
 
 import h5py
 import numpy as np
@@ -136,11 +134,7 @@ def trained(chain):
 
 
 @pytest.mark.parametrize("chain", [x for x in CHAINS if x != "twice"])
-def test_the_real_kaldi_scores_an_export_alike(chain, tmp_path):
-    if not shutil.which("ivector-plda-scoring"):
-        (pytest.fail if os.environ.get("SAMEID_NEEDS_KALDI") else pytest.skip)(
-            "Kaldi is not on PATH"
-        )
+def test_the_real_kaldi_scores_an_export_alike(chain, tmp_path, run_kaldi):
     system, vectors, _ = trained(chain)
     use = sameid.export(system, tmp_path, "kaldi").use
     (tmp_path / "raw").write_bytes(
@@ -158,7 +152,7 @@ def test_the_real_kaldi_scores_an_export_alike(chain, tmp_path):
     script = f"""{prepare if "mean.vec" in use else "cp raw x"}
         ivector-mean ark:spk2utt ark:x ark:means ark,t:counts
         {scoring} --num-utts=ark:counts plda ark:means ark:x trials scores"""
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
+    run_kaldi(script)
     wanted = system.enroll(vectors[:3], ["a", "a", "b"]).score(vectors[3:7])
     assert_allclose(scores_in(tmp_path / "scores"), wanted.ravel(), atol=1e-3)
 

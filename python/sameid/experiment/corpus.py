@@ -17,6 +17,7 @@ from sameid.io.embeddings import Embeddings
 from sameid.io.eyes import EYES
 from sameid.io.files import PathLike
 from sameid.io.folders import split_folder, training_folder
+from sameid.io.kaldi_data import is_kaldi_data, split_data, training_data
 from sameid.io.media import is_folder
 from sameid.io.pairs import is_pair_list, read_pairs
 from sameid.io.protocol import MODES, Protocol, read_protocol
@@ -44,9 +45,12 @@ def open_protocol(
     zip where a protocol's paths start, and ``trials`` a list of the comparisons to make.
     """
     path, start, split = Path(data), None if root is None else Path(root), holds_people(data)
-    if start is not None and (split or not is_folder(start)):
+    of_kaldi = is_kaldi_data(path)
+    if start is not None and ((split and not of_kaldi) or not is_folder(start)):
         raise SameIdError(f"--root {root} must be the folder or zip that holds a protocol's files")
-    if split:
+    if of_kaldi:
+        protocol = split_data(path, background is None, start, keyed)
+    elif split:
         protocol = split_folder(path, train=background is None)
     elif is_bob_protocol(path):
         protocol = read_bob_protocol(path, start, keyed)
@@ -63,16 +67,23 @@ def open_protocol(
 
 
 def holds_people(data: PathLike) -> bool:
-    """Whether this is a folder or zip with a subfolder for each person, and no protocol."""
+    """Whether this is a folder or zip of people or a Kaldi data directory, and no protocol."""
     path = Path(data)
+    if is_kaldi_data(path):
+        return True
     return is_folder(path) and not is_bob_protocol(path) and not is_pair_list(path / _PAIRS)
 
 
-def training_protocol(data: PathLike) -> Protocol:
-    """A folder of people, a list of paths and identities, or a protocol's train group."""
+def training_protocol(data: PathLike, keyed: bool = False) -> Protocol:
+    """A folder of people, a Kaldi data directory, a list of paths and identities, or a train group.
+
+    If ``keyed``, the paths are keys of embeddings, and name no files.
+    """
     path = Path(data)
-    if is_bob_protocol(path):
-        protocol = read_bob_protocol(path)
+    if is_kaldi_data(path):
+        protocol = training_data(path, keyed)
+    elif is_bob_protocol(path):
+        protocol = read_bob_protocol(path, keyed=keyed)
     elif is_folder(path):
         protocol = training_folder(path)
     else:
@@ -87,8 +98,10 @@ def _with_trials(protocol: Protocol, path: PathLike) -> Protocol:
     if protocol.trials is not None:
         raise SameIdError(f"--trials: {protocol.source} lists its own trials")
     trials = read_trials(path).drop("target", "identity", "template", "group", strict=False)
-    if trials["model"].is_in(protocol.table.filter(role="enroll")["path"].implode()).all():
-        protocol = replace(protocol, table=protocol.table.with_columns(template="path"))
+    enrolling = protocol.table.filter(role="enroll")
+    for names in dict.fromkeys(["path", protocol.sample_names]):
+        if trials["model"].is_in(enrolling[names].implode()).all():
+            protocol = replace(protocol, table=protocol.table.with_columns(template=names))
     return protocol.with_trials(trials, path)
 
 
@@ -97,7 +110,7 @@ def _with_background(protocol: Protocol, path: Path, keyed: bool) -> Protocol:
         paths = source.table["path"]
         return paths.to_list() if keyed else [str(file.resolve()) for file in source.files(paths)]
 
-    background, others = training_protocol(path), protocol.where(pl.col("group") != "train")
+    background, others = training_protocol(path, keyed), protocol.where(pl.col("group") != "train")
     if background.bimodal != protocol.bimodal:
         raise SameIdError(f"{path} and {protocol.source} must both be bimodal, or neither")
     train, tested, files = background.table, others.table, names(background)

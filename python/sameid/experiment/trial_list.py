@@ -12,6 +12,7 @@ from sameid.experiment.people import check_kind
 from sameid.io.back_end import flattened
 from sameid.io.embeddings import Embeddings, is_embeddings, read_embeddings
 from sameid.io.files import PathLike
+from sameid.io.media import file_of
 from sameid.io.tables import LINE, read_table, read_text
 from sameid.io.trials import read_trials
 from sameid.models.plda import PLDA
@@ -103,11 +104,11 @@ def _samples(
     if vectors is not None:
         found, reasons = vectors.find(names.cast(pl.String), lines, str(source))
     else:
-        found = [beside if (beside := Path(source).parent / x).exists() else Path(x) for x in names]
+        found = [y if file_of(y := Path(source).parent / x).exists() else Path(x) for x in names]
         reasons = {
             i: f"{source}, line {lines[i]}: there is no file {x}"
             for i, x in enumerate(found)
-            if not x.exists()
+            if not file_of(x).exists()
         }
     if reasons:
         listed = dict(list(reasons.items())[:20])
@@ -143,7 +144,7 @@ def _cohort(path: Path, vectors: Embeddings | None) -> tuple[Any, pl.Series | No
     """The samples and people of a folder or a train group, or a whole file of vectors."""
     if vectors is not None and is_embeddings(path):
         return read_embeddings(path).vectors, None
-    protocol = training_protocol(path)
+    protocol = training_protocol(path, keyed=vectors is not None)
     table = protocol.table
     samples = (
         protocol.files(table["path"])

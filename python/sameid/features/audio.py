@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -23,6 +24,10 @@ _PLACEHOLDER_BYTES = 0x7F00_0000
 _QUIET_CHANNEL = 1e-3  # 30 dB below the loudest
 _SAME_SOUND = 0.4  # of correlation, at the best delay
 _MOST_DELAY = 0.02  # seconds
+_MOST_OVERSHOOT = 0.5  # seconds by which an excerpt may pass the end, as in Kaldi
+_SECONDS = r"(\d{1,9}(?:\.\d*)?)"
+EXCERPT = re.compile(rf"(?s)(.+)#t={_SECONDS}(?:,{_SECONDS})?(?:&channel=(\d{{1,4}}))?")
+"""A part of a file, as in ``call.wav#t=1.5,4&channel=1``. The end and the channel are optional."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,44 @@ class Audio:
 Recording = Audio | str | os.PathLike[str]
 
 
+class _Excerpt(NamedTuple):
+    file: object
+    start: float = 0
+    end: float | None = None
+    channel: int | None = None
+
+    @classmethod
+    def of(cls, recording: object) -> "_Excerpt":
+        name = os.fsdecode(recording) if isinstance(recording, str | os.PathLike) else ""
+        if not (found := EXCERPT.fullmatch(name)) or Path(name).is_file():
+            return cls(recording)
+        file, start, end, channel = found.groups()
+        return cls(file, float(start), end and float(end), channel and int(channel))  # type: ignore[arg-type]
+
+    def span(self, file: soundfile.SoundFile) -> range:
+        """The positions of its samples."""
+        if not self.start and self.end is None:
+            return range(file.frames)
+        length = file.frames / file.samplerate
+        end = length if self.end is None else self.end
+        if not self.start < min(end, length) or end > length + _MOST_OVERSHOOT:
+            raise SameIdError(f"this is no part of the file, which lasts {length:.2f} s")
+        return range(round(self.start * file.samplerate), round(min(end, length) * file.samplerate))
+
+
+def excerpt_name(file: str, start: float, end: float | None, channel: int | None = None) -> str:
+    """The name under which a part of a file is read. Times are in seconds."""
+    times = (np.format_float_positional(x + 0.0, trim="-") for x in (start, end) if x is not None)
+    return f"{file}#t={','.join(times)}" + ("" if channel is None else f"&channel={channel}")
+
+
 def rate_of(recording: Recording) -> int:
     """The sample rate in Hz. Only a file's header is read, and checked."""
     if isinstance(recording, Audio):
         return _checked_rate(recording.rate)
-    with _opened(recording) as file:
+    excerpt = _Excerpt.of(recording)
+    with _opened(excerpt.file) as file:
+        excerpt.span(file)
         return int(file.samplerate)
 
 
@@ -52,8 +90,10 @@ def read_audio(recording: Recording, channel: int | None = None) -> tuple[Array,
     if isinstance(recording, Audio):
         samples, rate = _scaled(recording.samples), rate_of(recording)
     else:
-        with _opened(recording) as file:
-            samples, rate = _decoded(file), int(file.samplerate)
+        excerpt = _Excerpt.of(recording)
+        channel = channel if excerpt.channel is None else excerpt.channel
+        with _opened(excerpt.file) as file:
+            samples, rate = _decoded(file, excerpt.span(file)), int(file.samplerate)
     if len(samples) and not max(samples.max(), -samples.min()) < 1e12:
         place = np.argmax(~(np.abs(samples) < 1e12).all(1))
         raise SameIdError(f"sample {place} is NaN, infinite or absurdly large")
@@ -158,20 +198,20 @@ def _too_long() -> SameIdError:
     return SameIdError(f"it has more than the limit of {MOST_SAMPLES:,} samples; cut it into parts")
 
 
-def _decoded(file: soundfile.SoundFile) -> Array:
-    """All samples, ``(n, channels)``. The header's count sizes no allocation."""
-    step, parts = _READ_SAMPLES // file.channels, []
+def _decoded(file: soundfile.SoundFile, span: range) -> Array:
+    """The samples of a span, ``(n, channels)``. The header's count sizes no allocation."""
+    step, parts = _READ_SAMPLES // file.channels, list[Array]()
+    if span.start:
+        file.seek(span.start)
     while True:
-        parts.append(file.read(step, "float32", always_2d=True))
+        parts.append(file.read(min(step, len(span) - step * len(parts)), "float32", always_2d=True))
         if len(parts[-1]) < step:
             break
         if len(parts) * _READ_SAMPLES > MOST_SAMPLES:
             raise _too_long()
     samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    if len(samples) + file.samplerate // 10 < file.frames < 2**62:
-        raise SameIdError(
-            f"the file is truncated: {len(samples)} of {file.frames} samples are there"
-        )
+    if len(samples) + file.samplerate // 10 < len(span) and file.frames < 2**62:
+        raise SameIdError(f"the file is truncated: {len(samples)} of {len(span)} samples are there")
     return samples
 
 

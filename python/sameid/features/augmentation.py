@@ -11,7 +11,7 @@ from sameid.core.arrays import Array, blocks
 from sameid.core.errors import SameIdError, check_count, check_number, quietly
 from sameid.core.estimator import Transformer, generator
 from sameid.core.parallel import parallel_map
-from sameid.core.reporting import stage
+from sameid.core.reporting import remark, stage
 from sameid.features.audio import Audio, read_audio
 from sameid.features.channels import through_a_channel
 from sameid.features.mfcc import MFCC
@@ -27,6 +27,7 @@ class Augment(Transformer):
     microphone, line or codec, and one at each of ``speeds``, which counts as another person's.
     A small corpus gets up to 4 each, towards ``min_copies`` in all. Of more than ``max_samples``
     recordings, a random share of the people is copied. Other samples pass through unchanged.
+    Unless the system begins with ``MFCC`` there is no sound to alter, and no copy is made.
     """
 
     def __init__(
@@ -63,7 +64,8 @@ class Augment(Transformer):
         ``people`` numbers the items' people from 0; new voices get the numbers that follow.
         """
         if not earlier or not isinstance(front_end := earlier[0], MFCC):
-            raise SameIdError("Augment alters sound, so the system must begin with MFCC")
+            remark("no altered copies: they are made of sound, and this system does not read any")
+            return [], np.empty(0, np.int64)
         rng, count, items = generator(self.random_state), people.max() + 1, list(items)
         drawn = rng.random(count) * len(items) < self.max_samples
         chosen = np.flatnonzero(drawn[people[: len(items)]])

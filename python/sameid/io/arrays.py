@@ -3,6 +3,7 @@
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import h5py
@@ -50,3 +51,11 @@ def read_arrays(path: PathLike) -> dict[str, Array]:
         raise SameIdError(
             f"cannot read {path}: it is damaged, or neither NumPy's nor HDF5{reason}"
         ) from None
+
+
+def plain_array(arrays: Mapping[str, Array]) -> Array:
+    """The one array of a file. Bob's ``arrayset`` is a list, which may have a single item."""
+    if len(arrays) != 1:
+        raise SameIdError(f"it holds {len(arrays)} arrays, where one is expected")
+    ((name, values),) = arrays.items()
+    return values[0] if name == "arrayset" and values.shape[:1] == (1,) else values

@@ -1,4 +1,4 @@
-"""Writing a PLDA back end for Kaldi, WeSpeaker, VBx and pyannote 4. See docs/exchange.md."""
+"""Writing a GMM or a PLDA back end for another toolkit. See docs/exchange.md."""
 
 import io
 from collections.abc import Callable
@@ -10,9 +10,13 @@ import numpy as np
 
 from sameid.core.arrays import Array
 from sameid.core.errors import SameIdError, check_choice
+from sameid.io import bob
 from sameid.io.back_end import BackEnd, Map
 from sameid.io.files import PathLike, check_writable, writing
 from sameid.io.kaldi import binary_array
+from sameid.io.kaldi_models import binary_gmm
+from sameid.models.fitting import thawed
+from sameid.models.gmm import GMM
 
 
 class _Layout(NamedTuple):
@@ -28,14 +32,15 @@ class Exported(NamedTuple):
 
 
 def export(model: Any, path: PathLike, to: str, *, overwrite: bool = False) -> Exported:
-    """Write a PLDA back end for ``kaldi``, ``wespeaker``, ``vbx`` or ``pyannote``.
+    """Write a PLDA back end for ``kaldi``, ``wespeaker``, ``vbx`` or ``pyannote``; or a GMM for
+    ``kaldi``, ``bob`` (version 3) or ``bob2``.
 
     ``path`` names the file where the layout has just one, and otherwise a folder. A model that
     the layout cannot express is refused with the reason.
     """
-    check_choice("the format", to, WRITERS)
+    check_choice("the format", to, FORMATS)
     try:
-        layout = WRITERS[to](BackEnd.of(model))
+        layout = _layout(thawed(model), to)
     except SameIdError as error:
         raise SameIdError(f"cannot write this model for {to}: {error}") from None
     path = Path(path)
@@ -54,6 +59,35 @@ def export(model: Any, path: PathLike, to: str, *, overwrite: bool = False) -> E
         with writing(target, overwrite=overwrite) as partial:
             partial.write_bytes(content)
     return Exported(targets, layout.use)
+
+
+def _layout(model: Any, to: str) -> _Layout:
+    if isinstance(model, GMM) and to in _GMM_WRITERS:
+        model._check_fitted()
+        return _GMM_WRITERS[to](model)
+    hint = ""
+    if to in _GMM_WRITERS and "gmm" in getattr(model, "named_steps", ()):
+        hint = ". To write this system's UBM alone, pass --step gmm"
+    if to not in _WRITERS:
+        raise SameIdError(f"the layout holds a GMM, not a {type(model).__name__}{hint}")
+    try:
+        return _WRITERS[to](BackEnd.of(model))
+    except SameIdError as error:
+        raise SameIdError(f"{error}{hint}") from None
+
+
+def _kaldi_gmm(gmm: GMM) -> _Layout:
+    return _Layout({"final.dubm": binary_gmm(gmm)}, "Give it to the gmm-global-* programs.")
+
+
+def _bob3_gmm(gmm: GMM) -> _Layout:
+    content = _hdf5(*bob.gmm_for_bob3(gmm))
+    return _Layout({"gmm.hdf5": content}, "Load with bob.learn.em.GMMMachine.from_hdf5.")
+
+
+def _bob2_gmm(gmm: GMM) -> _Layout:
+    use = "Load with bob.learn.em.GMMMachine(bob.io.base.HDF5File(...))."
+    return _Layout({"gmm.hdf5": _hdf5(bob.gmm_for_bob2(gmm))}, use)
 
 
 def _kaldi(back_end: BackEnd) -> _Layout:
@@ -96,7 +130,7 @@ def _wespeaker(back_end: BackEnd) -> _Layout:
         )
     mean, transform, psi = back_end.diagonal(len(stages[0].matrix) ** 0.5 if scales else 1)
     arrays = {"mu": mean, "transform": transform, "psi": psi, "offset": -transform @ mean}
-    model = _hdf5(arrays, normalize_length=int(scales), subtract_train_set_mean=0)
+    model = _hdf5(arrays | {"normalize_length": int(scales), "subtract_train_set_mean": 0})
     if scales and stages[0].offset.any():
         stream = io.BytesIO()
         np.save(stream, stages[0].mean)
@@ -149,10 +183,11 @@ def _kaldi_plda(*arrays: Array) -> bytes:
     return b"\0B<Plda> " + b"".join(map(binary_array, arrays)) + b"</Plda> "
 
 
-def _hdf5(arrays: dict[str, Array], **scalars: int) -> bytes:
+def _hdf5(datasets: dict[str, Any], attributes: dict[str, str] | None = None) -> bytes:
     stream = io.BytesIO()
     with h5py.File(stream, "w") as file:
-        file.update(arrays | scalars)
+        file.update(datasets)
+        file.attrs.update(attributes or {})
     return stream.getvalue()
 
 
@@ -162,9 +197,11 @@ def _npz(**arrays: Any) -> bytes:
     return stream.getvalue()
 
 
-WRITERS: dict[str, Callable[[BackEnd], _Layout]] = {
+_GMM_WRITERS = {"kaldi": _kaldi_gmm, "bob": _bob3_gmm, "bob2": _bob2_gmm}
+_WRITERS: dict[str, Callable[[BackEnd], _Layout]] = {
     "kaldi": _kaldi,
     "wespeaker": _wespeaker,
     "vbx": _vbx,
     "pyannote": _pyannote,
 }
+FORMATS = [*_WRITERS | _GMM_WRITERS]

@@ -1,5 +1,6 @@
 """A folder with a subfolder for each person, as a protocol."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ def list_people(folder: Path) -> dict[str, list[str]]:
             people.setdefault(path.split("/")[depth], []).append(path)
     if not people:
         raise SameIdError(
-            f"{folder} has no subfolder with recordings or images; it needs one for each person"
+            f"{folder} has no subfolder with recordings or images (or features); it needs one for"
+            " each person"
         )
     if loose := len(paths) - sum(map(len, people.values())):
         warn(f"{loose} files directly in {folder} belong to nobody's subfolder, and are left out")
@@ -45,16 +47,23 @@ def training_folder(folder: Path) -> Protocol:
 
 
 def split_folder(folder: Path, train: bool = True) -> Protocol:
+    """The folder's people, split by ``split_people``. Their subfolders are sessions."""
+    rows = split_people(list_people(folder), lambda x: x.rpartition("/")[0], train, folder)
+    return _protocol(folder, rows)
+
+
+def split_people(
+    people: dict[str, list[str]], session_of: Callable[[str], str], train: bool, source: Path
+) -> list[Row]:
     """Split by person: half train (unless not wanted), a quarter dev, a quarter eval.
 
     With too few people for that, split by recording: a person's first ones train and enrol, and
     the rest probe. The split depends on the files' names alone.
     """
-    people = list_people(folder)
     testable = [name for name, files in people.items() if len(files) > 1]
     if len(testable) < 2:
         raise SameIdError(
-            f"{folder} needs at least 2 people with 2 files each; it has {len(testable)}"
+            f"{source} needs at least 2 people with 2 files each; it has {len(testable)}"
         )
     size = min(len(testable) // 2, max(_LEAST_TESTED, len(people) // 4) if train else len(people))
     by_person = size >= _LEAST_TESTED and (not train or len(people) - 2 * size >= _LEAST_TESTED)
@@ -63,35 +72,39 @@ def split_folder(folder: Path, train: bool = True) -> Protocol:
         order = np.random.default_rng(0).permutation(len(testable))[: 2 * size if train else None]
         groups = {testable[person]: TESTED[turn % 2] for turn, person in enumerate(order)}
         for name, files in people.items():
-            enrolled = _enrolled(files, min(_MOST_ENROLLED, max(1, len(files) // 3)))
+            enrolled = _enrolled(files, session_of, min(_MOST_ENROLLED, max(1, len(files) // 3)))
             if name in groups:
                 rows += [
                     (x, name, groups[name], "enroll" if x in enrolled else "probe") for x in files
                 ]
             elif train:
                 rows += [(x, name, "train", "") for x in files]
-        return _protocol(folder, rows)
+        return rows
     probes: list[Row] = []
     for name, files in people.items():
-        enrolled = _enrolled(files, max(1, len(files) // 2 if len(files) > 3 else 1))
+        enrolled = _enrolled(files, session_of, max(1, len(files) // 2 if len(files) > 3 else 1))
         rows += [(x, name, "train", "") for x in enrolled if train]
         others = [x for x in files if x not in enrolled]
         probes += [
             (x, name, TESTED[turn % 2], "probe") for turn, x in enumerate(others, len(probes))
         ]
         rows += [(x, name, group, "enroll") for group in TESTED for x in enrolled]
-    return _protocol(folder, rows + probes)
+    return rows + probes
 
 
-def _enrolled(files: list[str], count: int) -> dict[str, None]:
-    """The first files. Where a person has several subfolders, they come from the first alone."""
-    first = Path(files[0]).parent
-    return dict.fromkeys([x for x in files[:count] if Path(x).parent == first])
+def _enrolled(files: list[str], session_of: Callable[[str], str], count: int) -> dict[str, None]:
+    """The first files. Where a person has several sessions, they come from the first alone."""
+    return dict.fromkeys([x for x in files[:count] if session_of(x) == session_of(files[0])])
+
+
+def as_table(rows: list[Row]) -> pl.DataFrame:
+    """A protocol's table, in the order of the groups."""
+    rows = sorted(rows, key=lambda row: ("train", *TESTED).index(row[2]))
+    return pl.DataFrame(rows, list(COLUMNS), orient="row").with_row_index(LINE, 2)
 
 
 def _protocol(folder: Path, rows: list[Row]) -> Protocol:
-    rows = sorted(rows, key=lambda row: ("train", *TESTED).index(row[2]))
-    table = pl.DataFrame(rows, list(COLUMNS), orient="row").with_row_index(LINE, 2)
+    table = as_table(rows)
     sessions = table["path"].str.replace("/[^/]*$", "")
     if not all(map(str.endswith, sessions, table["identity"])):  # person/sitting/file
         table = table.with_columns(session=sessions)

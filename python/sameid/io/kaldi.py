@@ -4,10 +4,13 @@ Sizes in a file are checked against the file before anything is allocated, and c
 run.
 """
 
+import math
 import mmap
+import os
 import re
 import struct
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +24,7 @@ _WORD = re.compile(rb"\s*([^\s\0]{1,4096})(?:\s|\Z)")
 _END = re.compile(rb"\s*\Z")
 _TEXT_ARRAY = re.compile(rb"\s*\[([^\[\]]*)\]")
 _SCP_ENTRY = re.compile(
-    r"(.*?)(?::(\d{1,18}))?(?:\[(\d{1,9}:\d{1,9}|:)?(?:,(\d{1,9}:\d{1,9}|:))?\])?"
+    r"(?s)(.*?)(?::(\d{1,18}))?(?:\[(\d{1,9}:\d{1,9}|:)?(?:,(\d{1,9}:\d{1,9}|:))?\])?"
 )
 _PLAIN = {"FV": ("<f4", 1), "DV": ("<f8", 1), "FM": ("<f4", 2), "DM": ("<f8", 2)}
 
@@ -84,6 +87,42 @@ class Reader:
             return self._compressed(token)
         raise self.fault(f"{wanted}, not {token[:20]!r}")
 
+    def triangle(self) -> Array:
+        """The lower triangle of a symmetric matrix, as a float64 square."""
+        if self.binary:
+            if (token := self.word(wanted := "a symmetric matrix")) not in ("FP", "DP"):
+                raise self.fault(wanted)
+            size = self._size()
+            values = self._values("<f4" if token == "FP" else "<f8", size * (size + 1) // 2)
+        else:
+            values = self._text_array(flat=True)
+            size = math.isqrt(2 * len(values))
+            if size * (size + 1) != 2 * len(values):
+                raise self.fault("a triangle of numbers")
+        lower = np.zeros((size, size))
+        lower[np.tril_indices(size)] = values
+        return lower
+
+    def count(self) -> int:
+        """A lone whole number, from 0 up."""
+        if self.binary:
+            return self._size()
+        if not (word := self.word("a count")).isdecimal():
+            raise self.fault("a count")
+        return int(word)
+
+    def real(self) -> float:
+        """A lone real number."""
+        if self.binary:
+            if (width := self._bytes(1)[0]) not in (4, 8):
+                raise self.fault("a number")
+            return float(self._values(f"<f{width}", 1)[0])
+        word = self.word("a number")
+        try:
+            return float(word)
+        except ValueError:
+            raise self.fault("a number") from None
+
     def _bytes(self, count: int) -> bytes:
         if not 0 <= count <= len(self.data) - self.position:
             raise self.fault(f"{count} more bytes, but the file is cut short or damaged")
@@ -102,10 +141,10 @@ class Reader:
         size = shape[0] * (shape[1] if len(shape) > 1 else 1) * int(kind[-1])
         return np.frombuffer(self._bytes(size), kind).reshape(shape)
 
-    def _text_array(self) -> Array:
+    def _text_array(self, flat: bool = False) -> Array:
         if not (found := _TEXT_ARRAY.match(self.data, self.position)):
             raise self.fault("numbers between [ and ]")
-        is_matrix = found[1].lstrip(b" \t\r").startswith(b"\n")
+        is_matrix = not flat and found[1].lstrip(b" \t\r").startswith(b"\n")
         rows = (
             [x.split() for x in found[1].splitlines() if x.strip()]
             if is_matrix
@@ -152,29 +191,79 @@ def read_ark(path: PathLike) -> Iterator[tuple[str, Array]]:
         yield key, reader.begin().array()
 
 
-def read_scp(path: PathLike) -> Iterator[tuple[str, Array]]:
-    """The same through an index. Archives are sought from the working folder, then beside it."""
-    name, reader = None, None
+def ark_entries(path: Path) -> Iterator[tuple[str, str]]:
+    """Each key of an archive, with the entry that an scp would have for it."""
+    reader = Reader(path)
+    while not reader.at_end():
+        yield reader.word("a key"), f"{path}:{reader.position}"
+        reader.begin().array()
+
+
+def read_lines(path: PathLike) -> Iterator[tuple[str, str, int]]:
+    """The key, the rest and the number of each line of a list, such as an scp or ``utt2spk``."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip():
-            continue
-        key, entry = [*line.strip().split(None, 1), ""][:2]
-        place = f"{path}, line {number}"
-        if entry.endswith("|") or entry.startswith("|"):
+        if line.strip():
+            key, rest = [*line.strip().split(None, 1), ""][:2]
+            yield key, rest, number
+
+
+def is_command(entry: str) -> bool:
+    """Whether Kaldi would run this entry of an scp."""
+    return entry.endswith("|") or entry.startswith("|")
+
+
+def split_entry(entry: str) -> tuple[str, str | None, str | None, str | None]:
+    """The file, offset, rows and columns of ``file:offset[rows,columns]``."""
+    found = _SCP_ENTRY.fullmatch(entry)
+    assert found is not None
+    return found[1], found[2], found[3], found[4]
+
+
+def scp_entries(path: PathLike, root: Path | None = None) -> Iterator[tuple[str, str, int]]:
+    """The lines of an scp, with absolute paths.
+
+    Files are sought from ``root``; or else from the working folder, the scp's own, the two above
+    that (a recipe's, for ``data/train/wav.scp``), and lastly by their bare name beside the scp.
+    """
+    folder = Path(path).absolute().parent
+
+    @cache
+    def located(name: str) -> Path:
+        if root is not None:
+            return (root / name).absolute()
+        starts = Path.cwd(), folder, folder.parent.parent, folder.parent
+        places = [*(start / name for start in starts), folder / Path(name).name]
+        return next(filter(os.path.isfile, places), places[0])
+
+    for key, entry, number in read_lines(path):
+        if is_command(entry):
             raise SameIdError(
-                f"{place}: this is a command, and sameid runs none; write its output to an ark file"
+                f"{path}, line {number}: this is a command, and sameid runs none; write its output"
+                " to a file, and list that"
             )
-        if not (found := _SCP_ENTRY.fullmatch(entry)) or not found[1]:
-            raise SameIdError(f"{place}: expected 'key file:offset'")
+        if not (name := split_entry(entry)[0]):
+            raise SameIdError(f"{path}, line {number}: expected a key and a file")
+        yield key, f"{located(name)}{entry[len(name) :]}", number
+
+
+def read_entry(entry: str, reader: Reader | None = None) -> Array:
+    """What an entry of an scp points to. ``reader`` is its file, if that is open already."""
+    name, offset, *ranges = split_entry(entry)
+    reader = reader or Reader(name)
+    reader.position = min(int(offset or 0), len(reader.data))
+    return _cut(reader.begin().array(), *ranges)
+
+
+def read_scp(path: PathLike) -> Iterator[tuple[str, Array]]:
+    """Each key of an scp, with its vector or matrix."""
+    reader = None
+    for key, entry, number in scp_entries(path):
         try:
-            if reader is None or found[1] != name:
-                name, folder = found[1], Path(path).parent
-                places = Path(name), folder / name, folder / Path(name).name
-                reader = Reader(next((x for x in places if x.is_file()), name))
-            reader.position = min(int(found[2] or 0), len(reader.data))
-            yield key, _cut(reader.begin().array(), found[3], found[4])
+            name = split_entry(entry)[0]
+            reader = reader if reader and reader.path == name else Reader(name)
+            yield key, read_entry(entry, reader)
         except (SameIdError, OSError) as error:
-            raise SameIdError(f"{place}: {error}") from None
+            raise SameIdError(f"{path}, line {number}: {error}") from None
 
 
 def _cut(values: Array, *ranges: str | None) -> Array:

@@ -8,8 +8,9 @@ import polars as pl
 
 from sameid.core.errors import SameIdError, near
 from sameid.io.eyes import with_eyes
+from sameid.io.feature_files import holds_features
 from sameid.io.files import PathLike
-from sameid.io.media import kind_of, root_beside
+from sameid.io.media import file_of, kind_of, root_beside
 from sameid.io.tables import LINE, column_name, read_table, write_table
 
 COLUMNS = "path", "identity", "group", "role"
@@ -42,8 +43,16 @@ class Protocol:
 
     @property
     def kind(self) -> str:
-        """``speech`` or ``face``, by the files' names."""
-        return kind_of(self.table["path"], self.source)
+        """``speech``, ``face`` or ``features``: by the files' names, or else the first's bytes."""
+        if kind := kind_of(self.table["path"], self.source):
+            return kind
+        files = map(file_of, self.files(self.table["path"].head(1)))
+        return "features" if any(map(holds_features, files)) else "speech"
+
+    @property
+    def sample_names(self) -> str:
+        """The column that names each row's sample in scores and trials."""
+        return _SAMPLE if _SAMPLE in self.table.columns else "path"
 
     @property
     def bimodal(self) -> bool:
@@ -105,8 +114,7 @@ class Protocol:
 
     def reading(self, files: pl.Expr) -> "Protocol":
         """With other files behind its rows, which keep their names; rows without one go."""
-        names = _SAMPLE if _SAMPLE in self.table.columns else "path"
-        table = self.table.with_columns(pl.col(names).alias(_SAMPLE), path=files)
+        table = self.table.with_columns(pl.col(self.sample_names).alias(_SAMPLE), path=files)
         return replace(self, table=table.filter(pl.col("path") != ""))
 
     def mode(self, name: str) -> "Protocol":

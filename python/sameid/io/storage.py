@@ -30,6 +30,8 @@ _PUBLIC = """
     Whitening
 """
 CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
+    "FeatureFiles": "sameid",
+    "MeanVector": "sameid",
     "Cohort": "sameid.scoring.cohort",
     "Decider": "sameid.scoring.decisions",
     "FirstSampleNorm": "sameid.models.first_samples",

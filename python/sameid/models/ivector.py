@@ -38,6 +38,7 @@ class IVector(Transformer):
     ubm_: GMM
     loading_: Array
     variances_: Array
+    shift_: Array | None = None  # of an imported extractor's own means from the UBM's
 
     def __init__(
         self,
@@ -62,11 +63,16 @@ class IVector(Transformer):
 
     @classmethod
     def from_parameters(
-        cls, ubm: GMM, loading: ArrayLike, variances: ArrayLike | None = None
+        cls,
+        ubm: GMM,
+        loading: ArrayLike,
+        variances: ArrayLike | None = None,
+        means: ArrayLike | None = None,
     ) -> "IVector":
         """A fitted extractor from a ``(C, D, R)`` loading in the features' units.
 
-        The residual ``variances`` ``(C, D)`` are the UBM's unless given.
+        The residual ``variances`` and the ``means`` that the loading starts from, both ``(C, D)``,
+        are the UBM's unless given.
         """
         checked = as_loading(loading, ubm, "loading")
         residual = (
@@ -78,6 +84,9 @@ class IVector(Transformer):
             checked,
             residual.variances_,
         )
+        if means is not None:
+            own = GMM.from_parameters(ubm.weights_, means, ubm.variances_).means_
+            extractor.shift_ = (own - ubm.means_).astype(np.float32)
         return extractor
 
     def fit(self, X: Statistics, y: object = None) -> Self:
@@ -102,12 +111,18 @@ class IVector(Transformer):
         self.history_ = train(trainer, shards, "total variability", self.max_iter, self.tol)
         self.ubm_, self.loading_, self.variances_ = ubm, trainer.loading, trainer.variances
         self.n_iter_ = len(self.history_)
+        if self.shift_ is not None:
+            self.shift_ = None
         return self
 
     def transform(self, X: Statistics) -> Array:
         """The posterior mean of each recording's factor. A batch is far faster than a loop."""
         subspace, statistics = self._subspace(), as_statistics(X, self.ubm_)
-        return subspace.infer(Items(statistics.counts, statistics.supervectors))
+        items = Items(statistics.counts, statistics.supervectors)
+        if self.shift_ is not None:
+            owners = np.zeros(len(statistics), np.int64)
+            items = items._replace(offsets=self.shift_.reshape(1, -1), owners=owners)
+        return subspace.infer(items)
 
     def _check_settings(self) -> None:
         check_rank("rank", self.rank)

@@ -7,8 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sameid.core.errors import SameIdError, check_choice, near
+from sklearn.frozen import FrozenEstimator
+
+from sameid.core.errors import SameIdError, check_choice, near, warn
 from sameid.io.files import PathLike
+from sameid.io.models import load
 from sameid.io.protocol import MODES
 from sameid.io.storage import CLASSES, class_named
 from sameid.io.tables import read_text
@@ -18,14 +21,18 @@ from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
 
 _FOLDER = Path(__file__).parent
-DEFAULTS = {"speech": "blend", "face": "isv", "embedding": "best"}
+DEFAULTS = {"speech": "blend", "face": "isv", "embedding": "best", "features": "blend"}
 """The recipe for each kind of data when none is named."""
+_BORROWED = {"features": "speech"}  # the same recipes, with [featurefiles] in place of [mfcc]
 
 Tables = dict[str, dict[str, Any]]
 
 
 def recipe(name: PathLike, kind: str = "speech") -> System:
-    """An unfitted ``System`` for this kind of data, from a recipe's name or a TOML file."""
+    """An unfitted ``System`` for this kind of data, from a recipe's name or a TOML file.
+
+    The kinds are ``speech``, ``face``, ``embedding``, and ``features`` for files of frames.
+    """
     check_choice("kind", kind, DEFAULTS)
     tables = _tables(name, kind)
     norm = tables.pop("norm", None)
@@ -35,7 +42,8 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
                 check_choice(f"{name}: each of the {setting}", inner, recipe_names(kind))
             tables[step][setting] = {x: _after(recipe(x, kind), tables) for x in names}
     try:
-        system = System(*(_step_class(step)() for step in tables))
+        trained = {step: _trained(step, Path(name), tables) for step in tables}
+        system = System(*(trained[step] or _step_class(step)() for step in tables))
         if norm is not None:
             system.norm = FirstSampleNorm() if "per_person" in norm else ScoreNorm()
         for step, settings in zip(
@@ -46,6 +54,19 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
     except SameIdError as error:
         raise SameIdError(f"{name}: {error}") from None
     return system
+
+
+def _trained(step: str, source: Path, tables: Tables) -> FrozenEstimator | None:
+    """The model that a step's ``from`` names. It is used as it is, so its table is emptied."""
+    if (file := tables[step].get("from")) is None:
+        return None
+    tables[step] = {}
+    if type(model := load(source.parent / str(file))) is not _step_class(step):
+        raise SameIdError(
+            f"[{step}] cannot come from {file}, which holds a {type(model).__name__}; sameid"
+            " convert --step takes one step out of a system"
+        )
+    return FrozenEstimator(model)
 
 
 def _after(system: System, outer: Tables) -> System:
@@ -112,7 +133,11 @@ def _configured(named: list[tuple[str, System]], settings: Mapping[str, Any]) ->
 
 def recipe_names(kind: str) -> list[str]:
     """The shipped recipes for a kind of data."""
-    return sorted(path.stem for path in (_FOLDER / kind).glob("*.toml"))
+    return sorted(path.stem for path in _folder(kind).glob("*.toml"))
+
+
+def _folder(kind: str) -> Path:
+    return _FOLDER / _BORROWED.get(kind, kind)
 
 
 def settings_of(system: System) -> dict[str, Any]:
@@ -156,7 +181,7 @@ def _tables(name: PathLike, kind: str) -> Tables:
         name = DEFAULTS[kind] if name == "default" else name
         if name not in recipe_names(kind):
             raise SameIdError(f"there is no {kind} system {name!r}{near(name, recipe_names(kind))}")
-        path = _FOLDER / kind / f"{name}.toml"
+        path = _folder(kind) / f"{name}.toml"
     try:
         given = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -165,6 +190,10 @@ def _tables(name: PathLike, kind: str) -> Tables:
     for key, value in given.items():
         if not isinstance(value, dict):
             raise SameIdError(f"{path}: {key} must stand under a step's heading, such as [gmm]")
+    if kind == "features" and "mfcc" in given:
+        if given.pop("mfcc") and path.parent != _folder(kind):
+            warn(f"{path}: the files hold features already, so [mfcc] is not used")
+        given = {"featurefiles": {}} | given
     if base is None:
         return given
     check_choice(f"{path}: extends", base, recipe_names(kind))
