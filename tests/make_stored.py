@@ -47,6 +47,9 @@ SYSTEMS = {
     "speech-ivector": speech(sameid.IVector(5), Whitening(), LengthNorm(), WCCN(), Cosine()),
     "speech-exact": System(MFCC(n_cepstra=4), sameid.LikelihoodRatio(GMM(2), adapt_variances=True)),
     "speech-blend": speech(sameid.Blend(branches(), crossover=10)),
+    "features-mean": System(
+        sameid.FeatureFiles(derivatives=1), GMM(2), sameid.IVector(3), sameid.MeanVector(PLDA())
+    ),
     "faces-blocks": System(
         sameid.DCTBlocks("crop", step=8, n_coefficients=5), GMM(3), MAP(), norm=FirstSampleNorm()
     ),
@@ -74,6 +77,9 @@ def samples(kind):
             "vectors": rng.normal(size=(12, 8))[people] + rng.normal(0, 0.5, (36, 8)),
             "faces": np.uint8(
                 rng.uniform(0, 200, (12, 20, 16, 3))[people] + rng.uniform(0, 50, (36, 20, 16, 3))
+            ),
+            "features": np.float32(
+                rng.normal(size=(12, 1, 3))[people] + rng.normal(size=(36, 20, 3))
             ),
         }
         np.save(path, made[kind])

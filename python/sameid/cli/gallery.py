@@ -40,7 +40,7 @@ def enroll(
             )
         before = len(known)
         for source in files if name is None else ():
-            protocol = people.listed_people(source, "role", "enrol")
+            protocol = people.listed_people(source, "role", "enrol", embeddings is not None)
             samples = people.listed_samples(known, protocol, embeddings)
             names += (listed := protocol.table["identity"].to_list())
             known.add(samples, [people.identity_in(known, x) for x in listed])

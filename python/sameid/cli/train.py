@@ -68,7 +68,7 @@ def calibrate(
     from sameid.io.protocol import sessions_of
 
     check_writable(out, force)
-    protocol = people.listed_people(data, "group", "dev")
+    protocol = people.listed_people(data, "group", "dev", embeddings is not None)
     with locked(out), sameid.progress():
         system = people.as_system(sameid.load(model), model)
         samples = people.listed_samples(people.gallery_of(system, model), protocol, embeddings)

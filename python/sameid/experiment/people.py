@@ -13,6 +13,7 @@ from sameid.experiment.corpus import items_of, training_protocol
 from sameid.features.front_end import FrontEnd
 from sameid.io.embeddings import read_embeddings
 from sameid.io.files import PathLike
+from sameid.io.kaldi_data import is_kaldi_data
 from sameid.io.media import is_folder, kind_of_file, list_media
 from sameid.io.protocol import Protocol, read_protocol
 from sameid.io.storage import fingerprint
@@ -88,15 +89,15 @@ def samples_of_one(gallery: Gallery, names: Sequence[str], embeddings: PathLike 
     return named_samples(gallery, list(dict.fromkeys(files)), embeddings)
 
 
-def listed_people(data: PathLike, column: str, wanted: str) -> Protocol:
+def listed_people(data: PathLike, column: str, wanted: str, keyed: bool = False) -> Protocol:
     """A folder of people, or a list. If that has this ``column``: the ``wanted`` rows alone."""
     path = Path(data)
     if kind_of_file(path.name):
         raise SameIdError(
             f"{path} is one sample; say whose with --name, or give a folder of people"
         )
-    if is_folder(path):
-        return training_protocol(path)
+    if is_folder(path) or is_kaldi_data(path):
+        return training_protocol(path, keyed)
     if not path.exists():
         raise SameIdError(f"there is no folder or list {path}; one person's samples need --name")
     protocol, given = (

@@ -28,7 +28,7 @@ def train(
     ``data`` is a folder of people, a list of paths and identities, or a protocol, whose train
     group is used. The other arguments are as in ``run``.
     """
-    protocol = training_protocol(data)
+    protocol = training_protocol(data, keyed=embeddings is not None)
     if protocol.bimodal:
         raise SameIdError(
             f"{data} has faces and voices; train on a list of each, with a path column"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import polars as pl
 
@@ -55,7 +56,7 @@ class _Directory:
             self._check_covers("segments", self.segments)
         self.people: dict[str, list[str]] = {}
         for utterance, line in sorted(self.speakers.items()):
-            self.people.setdefault(line.words[0], []).append(utterance)
+            self.people.setdefault(normalize("NFC", line.words[0]), []).append(utterance)
         self.people = dict(sorted(self.people.items()))
 
     def session_of(self, utterance: str) -> str:
@@ -69,7 +70,7 @@ class _Directory:
         if self.segments:
             table = table.with_columns(session=pl.Series(map(self.session_of, ids)))
         if genders := self._table("spk2gender", "speaker gender"):
-            known = {name: line.words[0].lower() for name, line in genders.items()}
+            known = {normalize("NFC", x): line.words[0].lower() for x, line in genders.items()}
             table = table.with_columns(gender=pl.col("identity").replace_strict(known, default=""))
         protocol = Protocol(table, self.folder, str(self.folder / "utt2spk"))
         if keyed:

@@ -93,8 +93,8 @@ def read_extractor(reader: Reader) -> Extractor:
         raise reader.fault("matrices of one shape in <M>")
     reader.expect("<SigmaInv>")
     advice = (
-        "use the output of ivector-extract with --embeddings, or train with"
-        " ivector-extractor-est --update-variances=false from a diagonal UBM"
+        "use the output of ivector-extract with --embeddings, or train from a diagonal UBM with"
+        " ivector-extractor-acc-stats --update-variances=false"
     )
     variances = _inverted(_diagonals(reader, len(loadings), advice))
     reader.expect("<IvectorOffset>")
