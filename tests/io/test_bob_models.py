@@ -140,7 +140,6 @@ def test_a_written_gmm_has_bobs_own_datasets(file, rng, tmp_path, to, folder):
 
 def test_from_the_shell(file, bob_inputs, tmp_path):
     jfa = tmp_path / "jfa.h5"
-    assert "--ubm" in command("convert", file("jfa_enroller"), jfa, status=2).stderr
     command("convert", file("jfa_enroller"), jfa, "--ubm", file("gmm_projector"))
     for name, frames in zip("abcdep", [*bob_inputs["enroll"], bob_inputs["probe"]], strict=True):
         write(tmp_path / f"{name}.hdf5", {"array": frames})

@@ -128,15 +128,21 @@ def _frames(item: Any) -> Array:
     return frames
 
 
+def resolved(name: str) -> str:
+    """A sample that is named by a key, as the file and offset that hold it; any other as it is."""
+    path, keyed = file_of(name), KEYED_ENTRY.fullmatch(name)
+    if not keyed or path == Path(name):
+        return name
+    if path.suffix.lower() == ".ark" and kaldi.split_entry(name)[0] == keyed[1]:
+        return name
+    if keyed[2] not in (entries := _entries(path)):
+        raise SameIdError(f"there is no such key{near(keyed[2], entries)}")
+    return entries[keyed[2]]
+
+
 def _read(name: str) -> Array:
-    path = file_of(name)
-    if path != Path(name):
-        keyed = KEYED_ENTRY.fullmatch(name)
-        if keyed and not (path.suffix.lower() == ".ark" and kaldi.split_entry(name)[0] == keyed[1]):
-            if keyed[2] not in (entries := _entries(path)):
-                raise SameIdError(f"there is no such key{near(keyed[2], entries)}")
-            name = entries[keyed[2]]
-        return _read_entry(name)
+    if (path := file_of(name)) != Path(name):
+        return _read_entry(resolved(name))
     if path.suffix.lower() in (".ark", ".scp") or _KALDI_ARCHIVE.match(_head(path)):
         if len(entries := _entries(path)) != 1:
             raise SameIdError(
