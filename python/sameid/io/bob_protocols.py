@@ -73,6 +73,8 @@ def _read(path: Path) -> pl.DataFrame:
         needed = _LISTS[path.name]
         table = split_cells(read_bytes(path), SPACES, len(needed), 1, path)
         table.columns = [*needed, LINE]
+        if path.name == "for_probes.lst":  # Bob's own example repeats lines
+            table = table.unique(needed, keep="first", maintain_order=True)
     if len(wrong := table.filter(pl.any_horizontal(pl.col(needed).fill_null("") == ""))):
         names = ", ".join(name.lstrip("#") for name in needed)
         raise SameIdError(f"{path}, line {wrong[LINE][0]}: each row needs {names}")

@@ -117,12 +117,12 @@ class IVector(Transformer):
 
     def transform(self, X: Statistics) -> Array:
         """The posterior mean of each recording's factor. A batch is far faster than a loop."""
-        subspace, statistics = self._subspace(), as_statistics(X, self.ubm_)
-        items = Items(statistics.counts, statistics.supervectors)
         if self.shift_ is not None:
-            owners = np.zeros(len(statistics), np.int64)
-            items = items._replace(offsets=self.shift_.reshape(1, -1), owners=owners)
-        return subspace.infer(items)
+            given = as_statistics(X, self.ubm_)
+            sums = given.sums - given.counts[..., None] * self.shift_
+            X = Statistics(given.counts, sums, given.ubm)
+        subspace, statistics = self._subspace(), as_statistics(X, self.ubm_)
+        return subspace.infer(Items(statistics.counts, statistics.supervectors))
 
     def _check_settings(self) -> None:
         check_rank("rank", self.rank)
