@@ -32,11 +32,11 @@ def verify(
 ) -> None:
     """Is this who it claims to be? Exits with 0 if accepted, 1 if rejected, 3 for no decision."""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import stored
 
-    known = people.as_gallery(sameid.load(gallery), gallery)
-    (sample,) = people.named_samples(known, [file], embeddings)
-    claimed = people.identity_in(known, name)
+    known = stored.as_gallery(sameid.load(gallery), gallery)
+    (sample,) = stored.named_samples(known, [file], embeddings)
+    claimed = stored.identity_in(known, name)
     decision = known.verify(claimed, sample, false_accept_rate, prior=prior, costs=costs)
     if json:
         print_json(asdict(decision))
@@ -63,10 +63,10 @@ def identify(
 ) -> None:
     """Who is this, or is it nobody in the gallery?"""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import stored
 
-    known = people.as_gallery(sameid.load(gallery), gallery)
-    samples = people.named_samples(known, files, embeddings)
+    known = stored.as_gallery(sameid.load(gallery), gallery)
+    samples = stored.named_samples(known, files, embeddings)
     found = [
         (file, known.identify(x, k, prior=prior)) for file, x in zip(files, samples, strict=True)
     ]
@@ -97,11 +97,11 @@ def compare(
 ) -> None:
     """How strong is the evidence that two samples are of one person?"""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import stored
     from sameid.scoring.decisions import probability
 
-    known = people.gallery_of(sameid.load(model), model)
-    llr = known.compare(*people.named_samples(known, [first, second], embeddings))
+    known = stored.gallery_of(sameid.load(model), model)
+    llr = known.compare(*stored.named_samples(known, [first, second], embeddings))
     if json:
         print_json({"llr": llr, "probability": probability(llr)})
     else:

@@ -23,17 +23,17 @@ def enroll(
 ) -> None:
     """Add people to a gallery, or more samples of people who are in it."""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import people, stored
 
     if model is None and not gallery.exists():
         raise sameid.SameIdError(f"there is no gallery {gallery}; to start one, give --model")
     if name is not None and not name.strip():
         raise sameid.SameIdError("--name is empty")
-    new = None if model is None else people.gallery_of(sameid.load(model), model).emptied()
+    new = None if model is None else stored.gallery_of(sameid.load(model), model).emptied()
     names: list[str] = []
-    with sameid.progress(), sameid.edit(gallery, default=new) as stored:
-        known = people.as_gallery(stored, gallery)
-        if new is not None and known is not new and not people.score_alike(known, new):
+    with sameid.progress(), sameid.edit(gallery, default=new) as thing:
+        known = stored.as_gallery(thing, gallery)
+        if new is not None and known is not new and not stored.score_alike(known, new):
             raise sameid.SameIdError(
                 f"{gallery} was made with another model than {model}; leave out --model, or start"
                 " a new gallery"
@@ -43,11 +43,11 @@ def enroll(
             protocol = people.listed_people(source, "role", "enrol", embeddings is not None)
             samples = people.listed_samples(known, protocol, embeddings)
             names += (listed := protocol.table["identity"].to_list())
-            known.add(samples, [people.identity_in(known, x) for x in listed])
+            known.add(samples, [stored.identity_in(known, x) for x in listed])
         if name is not None:
             samples = people.samples_of_one(known, files, embeddings)
             names = [name] * len(samples)
-            known.add(samples, [people.identity_in(known, name.strip())] * len(samples))
+            known.add(samples, [stored.identity_in(known, name.strip())] * len(samples))
     counts = {"samples": len(names), "enrolled": len(set(names)), "new": len(known) - before}
     if json:
         print_json(counts | {"people": len(known)})
@@ -66,11 +66,11 @@ def remove(
 ) -> None:
     """Take people out of a gallery, with all that it holds of them."""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import stored
 
-    with sameid.edit(gallery) as stored:
-        known = people.as_gallery(stored, gallery)
-        known.remove([people.identity_in(known, name) for name in names])
+    with sameid.edit(gallery) as thing:
+        known = stored.as_gallery(thing, gallery)
+        known.remove([stored.identity_in(known, name) for name in names])
     if json:
         print_json({"removed": names, "people": len(known)})
     else:

@@ -62,7 +62,7 @@ def calibrate(
 ) -> None:
     """Teach a model or a gallery to decide, on samples like those it will meet."""
     import sameid
-    from sameid.experiment import people
+    from sameid.experiment import people, stored
     from sameid.io.editing import locked
     from sameid.io.files import check_writable
     from sameid.io.protocol import sessions_of
@@ -70,10 +70,10 @@ def calibrate(
     check_writable(out, force)
     protocol = people.listed_people(data, "group", "dev", embeddings is not None)
     with locked(out), sameid.progress():
-        system = people.as_system(sameid.load(model), model)
-        samples = people.listed_samples(people.gallery_of(system, model), protocol, embeddings)
+        system = stored.as_system(sameid.load(model), model)
+        samples = people.listed_samples(stored.gallery_of(system, model), protocol, embeddings)
         system.calibrate(samples, protocol.table["identity"], sessions_of(protocol.table))
         sameid.save(system, out, overwrite=force)
-    decider = people.gallery_of(system, model).decider
+    decider = stored.gallery_of(system, model).decider
     found = decider.describe() if decider else None
     print_json({"model": str(out), "calibration": found}) if json else print_calibration(found)

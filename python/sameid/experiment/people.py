@@ -1,7 +1,6 @@
-"""From what is named on the command line to a stored model's gallery and its samples."""
+"""Folders and lists of people, as samples to enrol or to calibrate on."""
 
-import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,70 +9,14 @@ import polars as pl
 
 from sameid.core.errors import SameIdError, UnusableSamples
 from sameid.experiment.corpus import items_of, training_protocol
-from sameid.features.front_end import FrontEnd
+from sameid.experiment.stored import check_kind, named_samples
 from sameid.io.embeddings import read_embeddings
 from sameid.io.files import PathLike
 from sameid.io.kaldi_data import is_kaldi_data
 from sameid.io.media import is_folder, kind_of_file, list_media
 from sameid.io.protocol import Protocol, read_protocol
-from sameid.io.storage import fingerprint
 from sameid.io.tables import LINE, read_table
-from sameid.models.system import System
 from sameid.scoring.gallery import Gallery
-from sameid.scoring.scorer import Scorer
-
-
-def as_system(model: Any, path: PathLike) -> System | Gallery:
-    """What a file held, if it can compare samples; a lone scorer as a system."""
-    if isinstance(model, Scorer):
-        return System(model)
-    if isinstance(model, dict):
-        raise SameIdError(
-            f"{path} holds several models ({', '.join(map(str, model))}); save one by itself"
-        )
-    if not isinstance(model, System | Gallery):
-        raise SameIdError(f"{path} holds a {type(model).__name__}, which cannot compare samples")
-    return model
-
-
-def gallery_of(model: Any, path: PathLike) -> Gallery:
-    """A stored gallery, or an empty one of a stored system."""
-    system = as_system(model, path)
-    return system if isinstance(system, Gallery) else system.gallery()
-
-
-def as_gallery(thing: Any, path: PathLike) -> Gallery:
-    """What a file held, if that is a gallery."""
-    if not isinstance(thing, Gallery):
-        raise SameIdError(
-            f"{path} holds a {type(thing).__name__}, and no gallery; make one with"
-            f" sameid enroll GALLERY FILES --model {path}"
-        )
-    return thing
-
-
-def score_alike(first: Gallery, second: Gallery) -> bool:
-    """Whether two galleries have the same model."""
-    return len({fingerprint([x.front_end, x.scorer, x.cohort]) for x in (first, second)}) == 1
-
-
-def identity_in(gallery: Gallery, name: str) -> Hashable:
-    """A typed name as the gallery has it: as an integer, or with either encoding of an accent."""
-    forms: list[Hashable] = [unicodedata.normalize(form, name) for form in ("NFC", "NFD")]
-    if name.isdecimal() and str(int(name)) == name:
-        forms.append(int(name))
-    return next((form for form in forms if form in gallery), forms[0])
-
-
-def named_samples(gallery: Gallery, names: Sequence[str], embeddings: PathLike | None) -> list[Any]:
-    """The files, or else the vectors that have these keys."""
-    check_kind(gallery, embeddings)
-    if embeddings is None:
-        return list(names)
-    vectors, reasons = read_embeddings(embeddings).find(pl.Series(names))
-    if reasons:
-        raise UnusableSamples(reasons)
-    return list(vectors)
 
 
 def samples_of_one(gallery: Gallery, names: Sequence[str], embeddings: PathLike | None) -> Any:
@@ -124,11 +67,3 @@ def listed_samples(gallery: Gallery, protocol: Protocol, embeddings: PathLike | 
     if reasons:
         raise UnusableSamples(reasons)
     return found
-
-
-def check_kind(gallery: Gallery, embeddings: object) -> None:
-    """Refuse embeddings for a model of files, and files for a model of vectors."""
-    reads_files = any(isinstance(step, FrontEnd) for step in gallery.front_end[:1])
-    if reads_files != (not embeddings):
-        wanted = "reads files, so leave out" if reads_files else "scores vectors; give them with"
-        raise SameIdError(f"this model {wanted} --embeddings")

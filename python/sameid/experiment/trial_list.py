@@ -8,12 +8,13 @@ import polars as pl
 
 from sameid.core.errors import SameIdError, UnusableSamples, check_choice, near
 from sameid.experiment.corpus import training_protocol
-from sameid.experiment.people import check_kind
+from sameid.experiment.stored import check_kind
 from sameid.io.back_end import flattened
 from sameid.io.embeddings import Embeddings, is_embeddings, read_embeddings
 from sameid.io.files import PathLike
 from sameid.io.media import file_of
-from sameid.io.tables import LINE, read_table, read_text
+from sameid.io.tables import LINE, read_table
+from sameid.io.text import read_text
 from sameid.io.trials import read_trials
 from sameid.models.plda import PLDA
 from sameid.models.system import System

@@ -15,7 +15,8 @@ from sameid.io import kaldi
 from sameid.io.arrays import read_arrays
 from sameid.io.cells import LINE, SPACES, split_cells, split_line, to_numbers
 from sameid.io.files import PathLike
-from sameid.io.tables import SEPARATORS, TITLE_LINES, column_name, read_text
+from sameid.io.tables import SEPARATORS, TITLE_LINES, column_name
+from sameid.io.text import read_text
 
 # What the keys, and the vectors, are taken to be called where a file has several candidates.
 _KEY_NAMES = (

@@ -18,7 +18,7 @@ import numpy as np
 from sameid.core.arrays import Array
 from sameid.core.errors import SameIdError
 from sameid.io.files import PathLike
-from sameid.io.tables import read_text
+from sameid.io.text import read_text
 
 _WORD = re.compile(rb"\s*([^\s\0]{1,4096})(?:\s|\Z)")
 _END = re.compile(rb"\s*\Z")

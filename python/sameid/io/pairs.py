@@ -9,7 +9,8 @@ from sameid.core.errors import SameIdError
 from sameid.io.cells import SPACES, split_line
 from sameid.io.media import list_media
 from sameid.io.protocol import Protocol
-from sameid.io.tables import LINE, SEPARATORS, read_text
+from sameid.io.tables import LINE, SEPARATORS
+from sameid.io.text import read_text
 
 _NUMBERED = re.compile(r"(?:.*/)?([^/]+)_(\d{1,9})\.\w+")
 

@@ -10,7 +10,7 @@ from sameid.core.errors import SameIdError
 from sameid.io.cells import FORMULA, split_cells, split_line
 from sameid.io.cells import LINE as LINE
 from sameid.io.files import PathLike, writing
-from sameid.io.text import read_bytes
+from sameid.io.text import read_text
 
 SEPARATORS = "\t;|,"
 TITLE_LINES = 50
@@ -20,11 +20,6 @@ TITLE_LINES = 50
 def column_name(heading: str) -> str:
     """A heading in the form that the code uses: ``" Left Eye X"`` is ``left_eye_x``."""
     return re.sub(r"[\s-]+", "_", heading.strip().lower())
-
-
-def read_text(path: PathLike) -> str:
-    """A UTF-8 file's text, with plain line ends."""
-    return read_bytes(path).decode()
 
 
 def read_table(path: PathLike, required: Collection[str]) -> pl.DataFrame:

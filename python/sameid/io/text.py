@@ -15,6 +15,11 @@ LARGEST = 8 * 2**30
 """The most bytes of text that are read: about 100 million named trials."""
 
 
+def read_text(path: PathLike) -> str:
+    """A UTF-8 file's text, with plain line ends."""
+    return read_bytes(path).decode()
+
+
 def read_bytes(path: PathLike) -> bytes:
     """Valid UTF-8 with plain line ends and no byte-order mark.
 

@@ -14,7 +14,7 @@ from sameid.io.files import PathLike
 from sameid.io.models import load
 from sameid.io.protocol import MODES
 from sameid.io.storage import CLASSES, class_named
-from sameid.io.tables import read_text
+from sameid.io.text import read_text
 from sameid.models.first_samples import FirstSampleNorm
 from sameid.models.normalization import ScoreNorm
 from sameid.models.system import System
