@@ -33,9 +33,9 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """``model.h5``, trained on 24 people, and three others in ``staff`` with a ``calls`` each."""
+    """``model.h5``, trained on 32 people, and three others in ``staff`` with a ``calls`` each."""
     folder = tmp_path_factory.mktemp("site")
-    synthesize(folder / "train", people=27, recordings=5, seconds=1.5)
+    synthesize(folder / "train", people=35, recordings=5, seconds=1.5)
     for name in "staff", "calls":
         (folder / name).mkdir()
     for person, name in zip(
@@ -44,7 +44,7 @@ def site(tmp_path_factory):
         max(person.iterdir()).rename(folder / "calls" / f"{name}.wav")
         person.rename(folder / "staff" / name)
     told = process("train", folder / "train", "--system", "gmm", "--out", folder / "model.h5")
-    assert "Calibrated on 24" in told.stdout and "one sitting" in told.stdout
+    assert "Calibrated on 32" in told.stdout and "one sitting" in told.stdout
     return folder
 
 
@@ -73,7 +73,7 @@ def test_verify_identify_and_compare(site, staff, command):
     command("remove", staff, "ben")
     assert "(nobody)" in command("identify", staff, other)
     facts = command("info", staff, "--json")
-    assert facts["people"] == 2 and facts["calibration"]["people"] == 24
+    assert facts["people"] == 2 and facts["calibration"]["people"] == 32
     assert "MFCC, GMM, MAP" in command("info", staff) and sameid.__version__ in command("info")
 
 
@@ -152,4 +152,4 @@ def test_a_small_corpus_trains_a_model_that_only_scores(voices, command, tmp_pat
 
 def test_the_model_of_a_run_is_calibrated_on_dev(site, tmp_path):
     sameid.run(site / "train", tmp_path, ["gmm"])
-    assert sameid.load(tmp_path / "gmm/model.h5").decider_.people == 6
+    assert sameid.load(tmp_path / "gmm/model.h5").decider_.people == 8
