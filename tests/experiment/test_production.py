@@ -92,6 +92,8 @@ def test_people_come_one_by_one_or_from_a_list(site, staff, command, tmp_path):
         for x in (staff, tmp_path / "a.h5", tmp_path / "b.h5")
     ]
     assert llrs == pytest.approx([llrs[0]] * 3, abs=1e-3)
+    (tmp_path / "list.csv").write_text(f"path,identity,role\n{call},ada,enorl")
+    assert "line 2: 'enorl' is no role" in command("enroll", staff, tmp_path / "list.csv", status=2)
 
 
 def test_bad_input_changes_nothing(site, staff, command, tmp_path, rng):

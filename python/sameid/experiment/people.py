@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from sameid.core.errors import SameIdError, UnusableSamples
+from sameid.core.reporting import remark
 from sameid.experiment.corpus import items_of, training_protocol
 from sameid.experiment.stored import check_kind, named_samples
 from sameid.io.embeddings import read_embeddings
@@ -17,6 +18,8 @@ from sameid.io.media import is_folder, kind_of_file, list_media
 from sameid.io.protocol import Protocol, read_protocol
 from sameid.io.tables import LINE, read_table
 from sameid.scoring.gallery import Gallery
+
+_KNOWN = "^(enrol|probe|train|world|dev|eval|$)"  # how groups and roles begin
 
 
 def samples_of_one(gallery: Gallery, names: Sequence[str], embeddings: PathLike | None) -> Any:
@@ -48,9 +51,13 @@ def listed_people(data: PathLike, column: str, wanted: str, keyed: bool = False)
         read_table(path, ["path", "identity"]),
     )
     if column in given.columns:
-        lines = given.filter(pl.col(column).str.to_lowercase().str.starts_with(wanted))[LINE]
+        value = pl.col(column).str.to_lowercase()
+        if len(odd := given.filter(~value.str.contains(_KNOWN))):
+            raise SameIdError(f"{path}, line {odd[LINE][0]}: {odd[column][0]!r} is no {column}")
+        lines = given.filter(value.str.starts_with(wanted))[LINE]
         if not len(lines):
             raise SameIdError(f"{path} has no row with the {column} {wanted}")
+        remark(f"{path}: {len(lines)} of {len(given)} rows have the {column} {wanted}")
         protocol = protocol.where(pl.col(LINE).is_in(lines.implode()))
     protocol.check_repeats()
     return replace(protocol, table=protocol.table.unique("path", keep="first", maintain_order=True))
