@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import commands
 import h5py
 import numpy as np
 import pytest
@@ -54,6 +55,12 @@ def bob_gmm(bob):
         return sameid.GMM.from_parameters(weights, means, variances)
 
     return read
+
+
+@pytest.fixture
+def run_kaldi(tmp_path):
+    """Runs a script of Kaldi's programs in the test's folder."""
+    return commands.kaldi_in(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -49,6 +49,8 @@ def read_bob_protocol(folder: Path, root: Path | None = None, keyed: bool = Fals
             sides = {"model": "enroll_template_id", "probe": "probe_template_id"}
             listed = read_table(matching, list(sides.values()))
             trials.append(listed.select(group=pl.lit(group), **sides, **{LINE: LINE}))
+        if path.name == "for_probes.lst":  # Bob's own lists repeat probes
+            part = part.unique(["path", "identity"], maintain_order=True)
         parts.append(part)
     table = pl.concat(parts, how="diagonal_relaxed").fill_null("")
     table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings
@@ -73,6 +75,8 @@ def _read(path: Path) -> pl.DataFrame:
         needed = _LISTS[path.name]
         table = split_cells(read_bytes(path), SPACES, len(needed), 1, path)
         table.columns = [*needed, LINE]
+        if path.name == "for_probes.lst":  # Bob's own example repeats lines
+            table = table.unique(needed, keep="first", maintain_order=True)
     if len(wrong := table.filter(pl.any_horizontal(pl.col(needed).fill_null("") == ""))):
         names = ", ".join(name.lstrip("#") for name in needed)
         raise SameIdError(f"{path}, line {wrong[LINE][0]}: each row needs {names}")
