@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 NATIVE_SOURCES := $(shell find csrc bindings -name '*pp')
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable '.[face]' -C build-dir=build/dev
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable '.[face,dask]' -C build-dir=build/dev
 
 .PHONY: demo test lint format build build-all bench clean
 

@@ -1,5 +1,6 @@
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -23,6 +24,21 @@ def data():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"no real data at {folder}; set SAMEID_DATA")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache(monkeypatch):
+    """The folder of this test's own cache."""
+    with tempfile.TemporaryDirectory() as home:
+        monkeypatch.setenv("XDG_CACHE_HOME", home)
+        yield Path(home) / "sameid"
 
 
 @pytest.fixture

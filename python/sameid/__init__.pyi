@@ -1,3 +1,4 @@
+from .core.budget import memory as memory
 from .core.errors import NoDecision as NoDecision
 from .core.errors import SameIdError as SameIdError
 from .core.errors import SameIdWarning as SameIdWarning
@@ -6,6 +7,7 @@ from .core.parallel import threads as threads
 from .core.reporting import progress as progress
 from .evaluation.measures import Evaluation as Evaluation
 from .evaluation.measures import evaluate as evaluate
+from .experiment.cluster import cluster as cluster
 from .experiment.recipes import recipe as recipe
 from .experiment.run import run as run
 from .experiment.train import train as train

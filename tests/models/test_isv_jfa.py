@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sameid
 from sameid import GMM, ISV, JFA, MAP, SameIdError, SameIdWarning, Statistics, reference
-from sameid.models import isv
+from sameid.models import subspace
 
 pytestmark = pytest.mark.kernels
 SIZES = [1, 2, 5, 3, 70]  # the last is past the exact solver's reach
@@ -65,8 +65,8 @@ def test_isv_training_is_algorithm_4(rng, monkeypatch):
         3,
         4,
     )
-    for shard_items in 1000, 10:
-        monkeypatch.setattr(isv, "SHARD_ITEMS", shard_items)
+    for items in 1000, 2:
+        monkeypatch.setattr(subspace, "PIECE_ITEMS", items)
         found = ISV(init=start, relevance=3, max_iter=4, tol=0).fit(statistics, people)
         assert_allclose(synthetic.whitened_loading(found.session_loading_, ubm), wanted, atol=1e-4)
 

@@ -104,7 +104,7 @@ def test_same_bits_for_any_batch_or_thread_count(rng):
 def test_shards_add_up(rng, monkeypatch):
     statistics, _, _ = synthetic.planted(rng, np.arange(100))
     whole = IVector(4, max_iter=3).fit(statistics)
-    monkeypatch.setattr(subspace, "SHARD_ITEMS", 30)
+    monkeypatch.setattr(subspace, "PIECE_ITEMS", 4)
     assert_allclose(IVector(4, max_iter=3).fit(statistics).loading_, whole.loading_, atol=1e-4)
 
 

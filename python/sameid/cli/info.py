@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from sameid.cli.output import Json, print_json, print_table
 
 _MOST_NAMES = 50
+_IN_BYTES = "memory_budget", "cache_size", "cache_limit"
 
 
 def command(
@@ -23,6 +25,8 @@ def command(
         if isinstance(value, list):
             more = f" and {len(value) - _MOST_NAMES:,} more" * (len(value) > _MOST_NAMES)
             value = ", ".join(map(str, value[:_MOST_NAMES])) + more
+        if name in _IN_BYTES:
+            value = decimal(value)
         if name != "calibration":
             print(f"{name.replace('_', ' '):16} {'none' if value in (None, '') else value}")
     if "calibration" in facts:
@@ -53,9 +57,19 @@ def print_calibration(found: dict[str, Any] | None) -> None:
 def _installation() -> dict[str, Any]:
     import sameid
     from sameid.core import ISA
+    from sameid.core.budget import budget
     from sameid.core.parallel import thread_count
+    from sameid.experiment.cache import cache_folder, cache_limit, cache_size
 
-    return {"version": sameid.__version__, "instruction_set": ISA, "threads": thread_count()}
+    return {
+        "version": sameid.__version__,
+        "instruction_set": ISA,
+        "threads": thread_count(),
+        "memory_budget": budget(),
+        "cache": str(cache_folder()),
+        "cache_size": cache_size(),
+        "cache_limit": cache_limit(),
+    }
 
 
 def _contents(file: Path) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from sameid.cli.output import Embeddings, Force, Json, Settings, parse_settings, print_json
+from sameid.cli.output import Embeddings, Force, Json, Settings, print_json
+from sameid.cli.scale import Cluster, Memory, NoCache, settings_and_search, working
 
 
 def command(
@@ -53,20 +54,28 @@ def command(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Count unusable files as failures to acquire.")
     ] = False,
+    memory: Memory = None,
+    cluster: Cluster = None,
+    no_cache: NoCache = False,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Train on some people, test on others, and report the errors."""
+    """Train on some people, test on others, and report the errors.
+
+    --set isv.rank=20,50,100 tries each value, and keeps the best on dev.
+    """
     import sameid
     from sameid.cli.evaluate import print_results
     from sameid.core.reporting import remark
 
-    with sameid.progress():
+    settings, search = settings_and_search(setting)
+    with working(memory, cluster):
         results = sameid.run(
             data,
             out,
             system or (),
-            parse_settings(setting),
+            settings,
+            search=search,
             embeddings=embeddings,
             background=background,
             root=root,
@@ -76,6 +85,7 @@ def command(
             quality=quality or (),
             allow_overlap=allow_overlap,
             skip_unreadable=skip_unreadable,
+            cache=not no_cache,
             overwrite=force,
         )
         remark(f"Models, scores and report.html are in {out}")

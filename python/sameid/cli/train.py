@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from sameid.cli.info import print_calibration
-from sameid.cli.output import Embeddings, Force, Json, Settings, parse_settings, print_json
+from sameid.cli.output import Embeddings, Force, Json, Settings, print_json
+from sameid.cli.scale import Cluster, Memory, NoCache, settings_and_search, working
 
 
 def command(
@@ -22,6 +23,9 @@ def command(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Leave unusable files out.")
     ] = False,
+    memory: Memory = None,
+    cluster: Cluster = None,
+    no_cache: NoCache = False,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -31,13 +35,19 @@ def command(
     from sameid.io.files import check_writable
 
     check_writable(out, force)
-    with sameid.progress():
+    settings, search = settings_and_search(setting)
+    if search:
+        raise sameid.SameIdError(
+            f"--set {min(search)}: train takes one value; sameid run compares several on dev"
+        )
+    with working(memory, cluster):
         model = sameid.train(
             data,
             system,
-            parse_settings(setting),
+            settings,
             embeddings=embeddings,
             skip_unreadable=skip_unreadable,
+            cache=not no_cache,
         )
         sameid.save(model, out, overwrite=force)
         remark(f"The model is in {out}")

@@ -36,6 +36,7 @@ class SystemRun:
     ``target``, ``score``, optionally ``same_session``, and metadata. Systems are joined by those
     names. ``curves`` maps a step to its training objective at each iteration, and ``failures`` a
     group to ``{"failed": n, "samples": total}``. ``notes`` are shown with the system's results.
+    ``search`` lists the settings that were tried, each with its ``dev_eer``.
     """
 
     trials: Trials
@@ -43,6 +44,7 @@ class SystemRun:
     curves: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, dict[str, int]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    search: list[dict[str, Any]] = field(default_factory=list)
 
 
 def write_results(
@@ -163,4 +165,6 @@ def _entry(findings: Findings, run: SystemRun | None, closed_set: bool) -> dict[
         )
         if failed:
             findings.notes.append(f"{group}: {failed} of {samples} samples could not be used")
+    if run and run.search:
+        entry["search"] = run.search
     return entry | {"closed_set": closed_set, "notes": findings.notes}

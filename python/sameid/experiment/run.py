@@ -6,13 +6,15 @@ from typing import Any
 
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
+from sameid.experiment.cache import caching
 from sameid.experiment.corpus import Corpus, holds_people, open_protocol
 from sameid.experiment.recipes import choose_bimodal, choose_systems
 from sameid.experiment.results import write_results
+from sameid.experiment.search import NEEDS_DEV, Search
 from sameid.experiment.testing import check_split, train_and_test
 from sameid.features.front_end import FrontEnd
 from sameid.io.embeddings import read_embeddings
-from sameid.io.files import PathLike, check_writable
+from sameid.io.files import PathLike, check_writable, remove_partials
 from sameid.io.protocol import MODES, Protocol
 from sameid.io.storage import save
 from sameid.models.fitting import share_step
@@ -27,6 +29,7 @@ def run(
     systems: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     *,
+    search: Mapping[str, Sequence[Any]] | None = None,
     embeddings: PathLike | None = None,
     background: PathLike | None = None,
     root: PathLike | None = None,
@@ -36,6 +39,7 @@ def run(
     quality: Sequence[str] = (),
     allow_overlap: bool = False,
     skip_unreadable: bool = False,
+    cache: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Do what ``sameid run`` does, and return the content of ``results.json``.
@@ -43,7 +47,8 @@ def run(
     ``data`` is a protocol or a folder of people. ``systems`` are recipes or TOML files, and
     ``settings`` such as ``{"gmm.n_components": 64}`` apply to each system that has the step.
     ``root`` is the folder or zip where a protocol's paths start, and ``trials`` lists the
-    comparisons to make.
+    comparisons to make. ``search``, such as ``{"isv.rank": [20, 50]}``, tries each combination and
+    keeps the best on dev. ``cache`` reuses and keeps work, as the command does.
     """
     keyed, split = embeddings is not None, holds_people(data)
     protocol = open_protocol(data, background, allow_overlap, keyed, root=root, trials=trials)
@@ -52,28 +57,38 @@ def run(
         raise SameIdError("--embeddings needs a protocol with a path column, not face and voice")
     if protocol.folded and (split_by or quality):
         raise SameIdError("a pair list in folds takes neither --split-by nor --quality")
-    if protocol.bimodal:
-        chosen = choose_bimodal(names, settings or {})
-    else:
-        chosen = choose_systems(names, settings or {}, "embedding" if keyed else protocol.kind)
+    if search and (protocol.folded or "dev" not in protocol.tested):
+        raise SameIdError(NEEDS_DEV)
+
+    def choose(tried: dict[str, Any]) -> dict[str, System]:
+        given = {**(settings or {}), **tried}
+        if protocol.bimodal:
+            return choose_bimodal(names, given)
+        return choose_systems(names, given, "embedding" if keyed else protocol.kind)
+
+    variants = Search(choose, search or {})
     by = [protocol.column(name, "--by") for name in by]
     quality = [protocol.column(name, "--quality") for name in quality]
     if split_by is not None:
         split_by = protocol.column(split_by, "--split-by")
         check_split(protocol, split_by)
         by = list(dict.fromkeys([*by, split_by]))
-    folder = _claim(Path(out), list(chosen), split, overwrite)
+    folder = _claim(Path(out), variants.names, split, overwrite)
     remark(_summary(protocol))
 
-    branches = corpora(protocol, chosen, embeddings, skip_unreadable)
-    outcomes = {}
-    while branches:
-        for system, outcome in train_and_test(*branches.pop(0), split_by):
-            outcomes[next(name for name in chosen if chosen[name] is system)] = outcome
+    with caching(cache):
+        branches = corpora(protocol, variants.systems, embeddings, skip_unreadable)
+        outcomes = variants.best(
+            tested
+            for _ in range(len(branches))
+            for tested in train_and_test(*branches.pop(0), split_by)
+        )
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     (folder / "results.json").unlink(missing_ok=True)  # it must never describe other models
+    for name in _own_files(variants.names, split):
+        remove_partials(folder / name)  # of a run that was killed
     if split:
         protocol.write(folder / "protocol.csv")
     for name, outcome in outcomes.items():
@@ -81,7 +96,7 @@ def run(
         save(outcome.model, folder / name / "model.h5", overwrite=True)
     return write_results(
         folder,
-        {name: outcomes[name].run for name in chosen},
+        {name: outcome.run for name, outcome in outcomes.items()},
         title=str(data),
         notes=[_summary(protocol)],
         by=by,
@@ -124,12 +139,16 @@ def _claim(folder: Path, names: Sequence[str], writes_protocol: bool, overwrite:
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise SameIdError(f"{existing} is a file; --out needs a folder")
-    each = "model.h5", "scores-dev.csv", "scores-eval.csv"
-    own = [f"{name}/{file}" for name in [*names, "fusion"] for file in each]
-    for name in ["results.json", "report.html", *["protocol.csv"] * writes_protocol, *own]:
+    for name in _own_files(names, writes_protocol):
         if (folder / name).exists():
             check_writable(folder / name, overwrite or (folder / _MARK).exists())
     return folder
+
+
+def _own_files(names: Sequence[str], writes_protocol: bool) -> list[str]:
+    each = "model.h5", "scores-dev.csv", "scores-eval.csv"
+    own = [f"{name}/{file}" for name in [*names, "fusion"] for file in each]
+    return ["results.json", "report.html", *["protocol.csv"] * writes_protocol, *own]
 
 
 def _summary(protocol: Protocol) -> str:

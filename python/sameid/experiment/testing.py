@@ -137,7 +137,10 @@ def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System,
         for fold, own in each_fold(protocol):
             remark(f"fold {fold}")
             rows, twins = _parts(own), [twin_of(system, depth) for system in members]
-            shared, train = brought_forward(shared, rows[0])
+            if getattr(shared.samples, "in_memory", True):
+                shared, train = brought_forward(shared, rows[0])
+            else:
+                train = shared.samples_of(rows[0])
             parts = [train, *map(shared.samples_of, rows[1:])]
             for twin, outputs in fit_together(twins, _batch(own, rows[0], parts, depth)):
                 key, run = id(members[twins.index(twin)]), _test(twin, own, outputs)

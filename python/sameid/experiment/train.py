@@ -5,6 +5,7 @@ from typing import Any
 
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
+from sameid.experiment.cache import caching
 from sameid.experiment.corpus import training_protocol
 from sameid.experiment.recipes import choose_systems
 from sameid.experiment.run import corpora
@@ -22,6 +23,7 @@ def train(
     *,
     embeddings: PathLike | None = None,
     skip_unreadable: bool = False,
+    cache: bool = False,
 ) -> System:
     """Do what ``sameid train`` does, and return the fitted system.
 
@@ -37,8 +39,9 @@ def train(
     kind = protocol.kind if embeddings is None else "embedding"
     chosen = choose_systems([system], settings or {}, kind)
     remark(f"{len(protocol.table)} samples of {protocol.table['identity'].n_unique()} people")
-    corpus, (model,) = corpora(protocol, chosen, embeddings, skip_unreadable).pop()
-    rows, depth = corpus.protocol.table, int(isinstance(model.steps[0], FrontEnd))
-    batch = Batch.of([corpus.samples], rows["identity"], protocol.files(rows["path"]), depth)
-    del corpus  # the features can go once the next step has used them
-    return model._fit(batch, sessions_of(rows))
+    with caching(cache):
+        corpus, (model,) = corpora(protocol, chosen, embeddings, skip_unreadable).pop()
+        rows, depth = corpus.protocol.table, int(isinstance(model.steps[0], FrontEnd))
+        batch = Batch.of([corpus.samples], rows["identity"], protocol.files(rows["path"]), depth)
+        del corpus  # the features can go once the next step has used them
+        return model._fit(batch, sessions_of(rows))

@@ -2,12 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sameid.core.arrays import blocks
 from sameid.core.errors import SameIdError, UnusableSamples
 from sameid.core.estimator import Transformer
 from sameid.core.parallel import parallel_map
 from sameid.core.reporting import stage
+from sameid.core.stores import Stored, kept, mapped
+from sameid.core.workplace import computed, is_plain
+from sameid.features.archives import split_archive
+from sameid.features.images import Photo
+
+_BATCH_FILES = 16  # in one entry of the cache, and one task of a cluster
+_GLANCES = "headers", "framing"  # stages too light for either
 
 
 class FrontEnd(Transformer):
@@ -47,22 +60,73 @@ def attempt_each(
 
     A reason begins with the name of the item's ``source``.
     """
+    if is_plain() or name in _GLANCES:
+        outcomes = []
+        with stage(name, len(items)) as advance:
+            for outcome in parallel_map(partial(_attempt, function), items):
+                outcomes.append(outcome if isinstance(items[0], Photo) else kept(outcome))
+                advance(1)
+    else:
+        jobs = [_Files(items[part], source) for part in blocks(len(items), _BATCH_FILES)]
+        batches = computed(partial(_attempt_all, function), jobs, name, parallel_map, _lasting)
+        outcomes = [outcome for batch in batches for outcome in batch]
+        if items and isinstance(items[0], Photo):  # aligned faces are small, and stay in memory
+            outcomes = mapped(lambda x: np.asarray(x) if isinstance(x, Stored) else x, outcomes)
+    failures = {
+        position: f"{name_of(source(items[position]), position)}: {reason}"
+        for position, (_, reason) in enumerate(outcomes)
+        if reason is not None
+    }
+    return [result for result, reason in outcomes if reason is None], failures
 
-    def attempt(item: Any) -> Any:
-        try:
-            return function(item)
-        except SameIdError as error:
-            return error.with_traceback(None)
 
-    results, failures = [], {}
-    with stage(name, len(items)) as advance:
-        for position, result in enumerate(parallel_map(attempt, items)):
-            if isinstance(result, SameIdError):
-                failures[position] = f"{name_of(source(items[position]), position)}: {result}"
-            else:
-                results.append(result)
-            advance(1)
-    return results, failures
+def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, str | None]:
+    """The result, or why there is none."""
+    try:
+        return function(item), None
+    except SameIdError as error:
+        return None, str(error)
+
+
+def _lasting(files: "_Files", outcomes: list[tuple[Any, str | None]]) -> bool:
+    return files.whole and all(reason is None for _, reason in outcomes)
+
+
+class _Files:
+    """Items whose files have names that hold in any process; ``present`` lists those that exist.
+
+    Unless they are ``whole``, some name is no file's, and the cache could not tell of a change.
+    """
+
+    def __init__(self, items: list[Any], source: Callable[[Any], Any]) -> None:
+        self.items = [*map(_located, items)]
+        paths = [x for x in map(source, self.items) if isinstance(x, Path)]
+        self.present = [x for path in paths if os.access(x := str(_holder(path)), os.R_OK)]
+        self.whole = len(self.present) == len(paths)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+def _located(item: Any) -> Any:
+    if isinstance(item, Photo):
+        return replace(item, image=_located(item.image))
+    return Path(os.fsdecode(item)).absolute() if isinstance(item, str | os.PathLike) else item
+
+
+def _holder(path: Path) -> Path:
+    """The file itself, or the zip that it is in."""
+    return path if (inside := split_archive(path)) is None else inside[0]
+
+
+def _attempt_all(function: Callable[[Any], Any], files: _Files) -> list[tuple[Any, str | None]]:
+    for path in files.present:
+        if not os.access(path, os.R_OK):  # this is no failure of the sample's
+            raise SameIdError(
+                f"cannot read {path}, which was there when the work began; a cluster's workers"
+                " must all see the files under the same names"
+            )
+    return [_attempt(function, item) for item in files.items]
 
 
 def name_of(item: object, position: int) -> str:

@@ -12,8 +12,11 @@ from sklearn.frozen import FrozenEstimator
 
 from sameid.core.arrays import Array, Groups, Identities, take
 from sameid.core.parallel import single_blas_thread
+from sameid.core.reporting import remark
+from sameid.core.stores import Rows
+from sameid.core.workplace import CACHE, plainly
 from sameid.models.gmm import GMM
-from sameid.models.statistics import joined
+from sameid.models.statistics import Statistics, joined
 
 if TYPE_CHECKING:
     from sameid.models.system import System
@@ -98,10 +101,30 @@ def _through(step: Any, systems: Sequence["System"], batch: Batch) -> Batch:
     train = step.transform(train, **options)
     if hasattr(step, "copies"):
         people = Groups.of(labels, len(labels)).codes
-        copies, owners = step.copies(systems[0].steps[: batch.depth], batch.items, people)
+        earlier = systems[0].steps[: batch.depth]
+        copies, owners = _copies(step, earlier, batch.items, people, train)
         train, labels = joined([train, *copies]), np.r_[people, owners]
     parts = [train, *map(step.transform, others)]
     return replace(batch, parts=parts, labels=labels, depth=batch.depth + 1)
+
+
+def _copies(
+    step: Any, earlier: Sequence[Any], items: Any, people: Array, train: Any
+) -> tuple[list[Any], Array]:
+    """``step.copies``. They are made here, and cached as a whole if they are statistics."""
+    cache = CACHE.get()
+    if cache is None or not isinstance(train, Statistics):
+        with plainly():
+            return step.copies(earlier, items, people)
+    key = cache.key(step, earlier, train._counts, people, items)
+    if (known := cache.get(key)) is None:
+        with plainly():
+            copies, owners = step.copies(earlier, items, people)
+        known = cache.put(key, ([(x._counts, x._sums) for x in copies], owners))
+    else:
+        remark("altered copies: from the cache")
+    batches = [Statistics._of(Rows.of(x), Rows.of(y), train.ubm, None) for x, y in known[0]]
+    return batches, np.asarray(known[1])
 
 
 def share_step(systems: Sequence["System"], depth: int) -> list[tuple[Any, list["System"]]]:

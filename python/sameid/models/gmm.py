@@ -1,6 +1,8 @@
 """The Gaussian mixture with diagonal covariances (thesis 3.1, Algorithm 1)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,17 +10,19 @@ from numpy.typing import ArrayLike
 
 from sameid.core import native
 from sameid.core.arrays import Array, as_matrix, as_numbers, blocks, check_finite
+from sameid.core.budget import counted, fits
 from sameid.core.errors import SameIdError, check_count, check_number, warn
 from sameid.core.estimator import Transformer, derived, generator
 from sameid.core.parallel import parallel_map, thread_count
 from sameid.core.reporting import stage
+from sameid.core.stores import stacked
+from sameid.core.workplace import computed, is_plain
 from sameid.models.frames import Frames, Shard, coordinates
 from sameid.models.kmeans import KMeans, check_enough
 from sameid.models.statistics import Statistics
-from sameid.models.training import Sums, check_schedule, train
+from sameid.models.training import Sums, check_schedule, public_state, train
 
 _MOST_COMPONENTS = 512
-_BATCH_RECORDINGS = 256
 _CACHED_FRAMES = 4096
 # A mean this many squared deviations from the centre costs float32 about 0.001 nats a frame.
 _EXPANDED_REACH = 1000
@@ -90,7 +94,7 @@ class GMM(Transformer):
         self._check_settings()
         frames = Frames(X, None if self.init is None else self.init.means_.shape[1])
         if self.max_frames is not None and frames.count > self.max_frames:
-            frames = Frames(frames.sample(self.max_frames, generator(self.random_state)))
+            frames = frames.thinned(self.max_frames, generator(self.random_state))
         components = self._size(frames.count)
         check_enough(frames, components)
         trainer = _Trainer(frames.coordinates(), self.variance_floor)
@@ -124,9 +128,7 @@ class GMM(Transformer):
         out = np.empty(frames.count)
         with frames.watched():
             for shard in frames.shards():
-                native.log_likelihoods(
-                    shard.read(), model, out[shard.begin : shard.end], thread_count()
-                )
+                native.log_likelihoods(shard.read(), model, out[shard.positions], thread_count())
         return out
 
     def score(self, X: Any, y: object = None) -> float:
@@ -143,25 +145,16 @@ class GMM(Transformer):
         model = self._kernel_model()
         frames = Frames(X, self.means_.shape[1])
         frames.refuse_empty()
-        counts = np.empty((len(frames), len(self.means_)), np.float32)
-        sums = np.empty((1 + squares, len(frames), self.means_.size), np.float32)
-
-        def fill(rows: slice) -> int:
-            recordings = tuple(frames[number] for number in range(rows.start, rows.stop))
-            out = counts[rows], sums[0, rows], sums[1, rows] if squares else None
-            native.statistics(recordings, model, out, thread_count())
-            return len(recordings)
-
-        if frames.stacked:  # each thread reads a few, and uses them while they are in its cache
-            size = max(1, _CACHED_FRAMES // int(frames.starts[1]))
-            batches = parallel_map(fill, list(blocks(len(frames), size)))
-        else:
-            batches = map(fill, blocks(len(frames), _BATCH_RECORDINGS))
-        with frames.watched(), stage("statistics", len(frames)) as advance:
-            for count in batches:
-                advance(count)
-        first, *second = sums.reshape(len(sums), len(frames), *self.means_.shape)
-        return Statistics._of(counts, first, self._snapshot(), second[0] if squares else None)
+        size = 4 * len(frames) * self.means_.size * (1 + squares)
+        with frames.watched():
+            if not len(frames) or (is_plain() and fits(size)):
+                with stage("statistics", len(frames)) as advance:
+                    parts = [*map(counted, _statistics(model, squares, frames, advance))]
+            else:
+                jobs = [frames.recordings(rows) for rows in frames.batches()]
+                batches = computed(partial(_statistics, model, squares), jobs, "statistics")
+                parts = [stacked(*part) for part in zip(*batches, strict=True)]
+        return Statistics._of(parts[0], parts[1], self._snapshot(), parts[2] if squares else None)
 
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, optional=True)
@@ -197,6 +190,30 @@ class GMM(Transformer):
         return other is self or all(
             np.array_equal(getattr(self, x), getattr(other, x)) for x in names
         )
+
+
+def _statistics(
+    model: "KernelModel", squares: bool, X: Any, advance: Callable[[int], None] = lambda count: None
+) -> list[Array]:
+    """The recordings' counts and sums, and on request their squares."""
+    frames = X if isinstance(X, Frames) else Frames(X)
+    counts = np.empty((len(frames), len(model.means)), np.float32)
+    sums = [np.empty((len(frames), model.means.size), np.float32) for _ in range(1 + squares)]
+
+    def fill(rows: slice) -> int:
+        recordings = tuple(frames[number] for number in range(rows.start, rows.stop))
+        out = counts[rows], sums[0][rows], sums[1][rows] if squares else None
+        native.statistics(recordings, model, out, thread_count())
+        return len(recordings)
+
+    if frames.stacked:  # each thread reads a few, and uses them while they are in its cache
+        size = max(1, _CACHED_FRAMES // int(frames.starts[1]))
+        batches = parallel_map(fill, list(blocks(len(frames), size)))
+    else:
+        batches = map(fill, frames.batches())
+    for count in batches:
+        advance(count)
+    return [counts, *(x.reshape(len(x), *model.means.shape) for x in sums)]
 
 
 def likelihood_table(weights: Array, means: Array, variances: Array, axes: Array) -> Array:
@@ -249,6 +266,9 @@ class _Sums(Sums):
 
 
 class _Trainer:
+    __getstate__ = public_state
+    _model: KernelModel | None = None
+
     def __init__(self, axes: Array, variance_floor: float) -> None:
         self.axes, self.variance_floor = axes, variance_floor
         self.floor: Array | None = None
@@ -260,7 +280,13 @@ class _Trainer:
 
     def move_to(self, weights: Array, means: Array, variances: Array) -> None:
         self.weights, self.means, self.variances = weights, means, variances
-        self.model = KernelModel.of(weights, means, variances, self.axes)
+        self._model = None
+
+    @property
+    def model(self) -> KernelModel:
+        if self._model is None:
+            self._model = KernelModel.of(self.weights, self.means, self.variances, self.axes)
+        return self._model
 
     def _floored(self, weights: Array, means: Array, variances: Array) -> Array:
         if self.floor is None:  # the first moments that are seen give the data's overall variance

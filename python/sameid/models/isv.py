@@ -1,7 +1,7 @@
 """Inter-session variability modelling (thesis 3.4, Algorithm 4)."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,19 @@ from sameid.core.arrays import Array, Groups, Identities, run_sums
 from sameid.core.errors import warn
 from sameid.core.estimator import generator
 from sameid.core.parallel import thread_count
+from sameid.core.stores import Rows, kept
 from sameid.models.gmm import GMM
 from sameid.models.map import mean_offsets
 from sameid.models.sessions import SessionScorer, repeated_people, session_rank
 from sameid.models.statistics import Statistics, as_statistics
 from sameid.models.subspace import (
-    SHARD_ITEMS,
     FactorSums,
     Items,
+    Piece,
     SubspaceTrainer,
     as_loading,
+    in_shards,
+    pieces_by_person,
     random_loading,
 )
 from sameid.models.training import train
@@ -97,10 +100,8 @@ class ISV(SessionScorer):
             start = random_loading(ubm, rank, generator(self.random_state))
         else:
             start = self.init.session_loading_
-        shards = [
-            _People(Items(statistics.counts, statistics.supervectors, rows[members]), starts)
-            for _, members, starts in people.batches(SHARD_ITEMS)
-        ]
+        counts, sums = (Rows.of(x)[rows] for x in (statistics._counts, statistics._sums))
+        shards = in_shards([*enumerate(x for _, x in pieces_by_person(counts, sums, people))])
         trainer = _Trainer(start, ubm.variances_, self.relevance)
         self.history_ = train(trainer, shards, "ISV", self.max_iter, self.tol)
         self.ubm_, self.session_loading_, self.n_iter_ = ubm, trainer.loading, len(self.history_)
@@ -136,27 +137,38 @@ class ISV(SessionScorer):
 
 
 @dataclass
-class _People:
-    """A shard of whole people, which carries their offsets from one iteration to the next."""
+class _Sums(FactorSums):
+    """With the people's new ``offsets`` for each piece: adding those joins the lists."""
 
-    items: Items
-    starts: Array
+    offsets: list[Any] = field(default_factory=list)
 
 
 class _Trainer(SubspaceTrainer):
+    """Its shards list numbered pieces. It carries their ``offsets`` into the next iteration."""
+
     def __init__(self, loading: Array, variances: Array, relevance: float) -> None:
         super().__init__(loading, variances, min_divergence=False)
         self.relevance = relevance
+        self.offsets: list[Any] = []
 
-    def accumulate(self, people: _People) -> FactorSums:  # type: ignore[override]
-        # x given the last offsets; then u = sum_j (f_j - N_j U x_j) / (tau + n); then B given both
-        subspace, items, starts = self.subspace, people.items, people.starts
-        sums = self.empty_sums()
-        factors = subspace.infer(items, sums)
-        counts = run_sums(items.counts[items.rows], starts).astype(np.float32)
-        rest = subspace.residuals(items._replace(offsets=None, owners=None), factors, starts)
-        offsets = mean_offsets(counts, rest.reshape(*counts.shape, -1), self.relevance)
-        owners = np.repeat(np.arange(len(counts)), np.diff(starts))
-        people.items = items._replace(offsets=offsets.reshape(rest.shape), owners=owners)
-        subspace.add_cross(people.items, factors, sums)
+    def accumulate(self, shard: list[tuple[int, Piece]]) -> _Sums:  # type: ignore[override]
+        sums = _Sums(**vars(self.empty_sums()))
+        for number, piece in shard:
+            sums.offsets.append(kept(self._add_people(number, piece, sums)))
         return sums
+
+    def _add_people(self, number: int, piece: Piece, sums: FactorSums) -> Array:
+        # x given the last offsets; then u = sum_j (f_j - N_j U x_j) / (tau + n); then B given both
+        assert piece.starts is not None
+        subspace, items = self.subspace, piece.read()
+        last = piece.less(items, self.offsets[number]) if self.offsets else items
+        factors = subspace.infer(last, sums)
+        counts = run_sums(np.asarray(piece.counts), piece.starts).astype(np.float32)
+        rest = subspace.residuals(items, factors, piece.starts)
+        offsets = mean_offsets(counts, rest.reshape(*counts.shape, -1), self.relevance)
+        subspace.add_cross(piece.less(items, offsets.reshape(rest.shape)), factors, sums)
+        return offsets.reshape(rest.shape)
+
+    def update(self, sums: _Sums) -> float:  # type: ignore[override]
+        self.offsets = kept(sums.offsets)
+        return super().update(sums)

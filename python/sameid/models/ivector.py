@@ -1,23 +1,25 @@
 """Total variability (thesis 3.48-3.53, Algorithm 6)."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sameid.core.arrays import Array
+from sameid.core.arrays import Array, blocks
 from sameid.core.errors import SameIdError, check_choice, check_number
 from sameid.core.estimator import Transformer, derived, generator
 from sameid.models.gmm import GMM
 from sameid.models.statistics import Statistics, as_statistics
 from sameid.models.subspace import (
     FactorSums,
-    Items,
     Subspace,
     SubspaceTrainer,
     as_loading,
     check_rank,
     choose_rank,
+    factors_of,
+    in_shards,
+    pieces,
     random_loading,
 )
 from sameid.models.training import check_schedule, train
@@ -94,11 +96,11 @@ class IVector(Transformer):
         else:
             start = self.init.loading_, self.init.variances_
         trainer = _Trainer(*start, self.min_divergence)
-        if self.update_variances and statistics.squares is not None:
-            trainer.counts = statistics.counts.sum(0, dtype=np.float64)[:, None]
-            trainer.squares = statistics.squares.sum(0, dtype=np.float64)
+        if self.update_variances and statistics._squares is not None:
+            trainer.counts = _total(statistics._counts)[:, None]
+            trainer.squares = _total(statistics._squares)
             trainer.floor = self.variance_floor * ubm.variances_
-        shards = Items(statistics.counts, statistics.supervectors).shards()
+        shards = in_shards(pieces(statistics._counts, statistics._sums))
         self.history_ = train(trainer, shards, "total variability", self.max_iter, self.tol)
         self.ubm_, self.loading_, self.variances_ = ubm, trainer.loading, trainer.variances
         self.n_iter_ = len(self.history_)
@@ -107,7 +109,7 @@ class IVector(Transformer):
     def transform(self, X: Statistics) -> Array:
         """The posterior mean of each recording's factor. A batch is far faster than a loop."""
         subspace, statistics = self._subspace(), as_statistics(X, self.ubm_)
-        return subspace.infer(Items(statistics.counts, statistics.supervectors))
+        return factors_of(statistics, subspace)
 
     def _check_settings(self) -> None:
         check_rank("rank", self.rank)
@@ -120,6 +122,13 @@ class IVector(Transformer):
     @derived
     def _subspace(self) -> Subspace:
         return Subspace(self.loading_, self.variances_)
+
+
+def _total(rows: Any) -> Array:
+    """The float64 sum of an array's rows, which may be on disk."""
+    first, *others = blocks(len(rows), 256)
+    parts = (np.asarray(rows[part]).sum(0, dtype=np.float64) for part in others)
+    return sum(parts, np.asarray(rows[first]).sum(0, dtype=np.float64))
 
 
 class _Trainer(SubspaceTrainer):

@@ -1,23 +1,29 @@
 """Joint factor analysis (thesis 3.4, Algorithm 5)."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sameid.core.arrays import Array, Groups, Identities, as_matrix, blocks, check_finite
+from sameid.core.arrays import Array, Groups, Identities, as_matrix, blocks, check_finite, run_sums
 from sameid.core.errors import SameIdError
 from sameid.core.estimator import derived, generator
+from sameid.core.stores import Rows, kept
 from sameid.models.gmm import GMM
 from sameid.models.sessions import SessionScorer, repeated_people, session_rank
 from sameid.models.statistics import Statistics, as_statistics
 from sameid.models.subspace import (
     Items,
+    Piece,
     Subspace,
     SubspaceTrainer,
     as_loading,
     choose_rank,
+    factors_of,
+    in_shards,
+    pieces,
+    pieces_by_person,
     random_loading,
 )
 from sameid.models.training import Sums, train
@@ -82,7 +88,7 @@ class JFA(SessionScorer):
         self._check_settings()
         statistics = as_statistics(X)
         ubm, people = statistics.ubm, Groups.of(identities, len(statistics))
-        rows, _ = repeated_people(people)
+        rows, repeated = repeated_people(people)
         limits = (len(people), f"{len(people)} people"), (ubm.means_.size, "a UBM of this size")
         identity_rank = choose_rank(
             "identity_rank", self.identity_rank, min(100, len(people) / 4), limits
@@ -90,24 +96,34 @@ class JFA(SessionScorer):
         within_rank = session_rank("session_rank", self.session_rank, people, statistics)
         rng, histories = generator(self.random_state), {}
 
-        def trained(name: str, rank: int, items: Items) -> Subspace:
+        def trained(name: str, rank: int, parts: list[Piece]) -> Subspace:
             trainer = SubspaceTrainer(random_loading(ubm, rank, rng), ubm.variances_, False)
-            histories[name] = train(trainer, items.shards(), f"JFA {name}", self.max_iter, self.tol)
+            shards = in_shards(parts)
+            histories[name] = train(trainer, shards, f"JFA {name}", self.max_iter, self.tol)
             return trainer.subspace
 
         # V on each person's totals; U on the recordings less V y; d on what both leave.
-        recordings = Items(statistics.counts, statistics.supervectors)
-        totals = Items(people.totals(recordings.counts), people.totals(recordings.sums))
-        between = trained("V", identity_rank, totals)
-        recordings = recordings._replace(offsets=between.expand(between.infer(totals)))
-        within = trained(
-            "U", within_rank, recordings._replace(rows=rows, owners=people.codes[rows])
-        )
+        arrays = Rows.of(statistics._counts), Rows.of(statistics._sums)
+        counts, sums = (_totals(x, people) for x in arrays)
+        between = trained("V", identity_rank, pieces(counts, sums))
+        factors = factors_of(Statistics._of(counts, sums, ubm, None), between)
+        del sums
+        own = factors[np.array(repeated.labels)]  # which are positions among all the people
+        parts = [
+            piece._replace(offsets=kept(between.expand(own[members])))
+            for members, piece in pieces_by_person(arrays[0][rows], arrays[1][rows], repeated)
+        ]
+        within = trained("U", within_rank, parts)
+        del parts
         diagonal = _DiagonalTrainer(ubm.variances_, self.relevance)
         if self.update_diagonal:
-            ordered = recordings._replace(rows=people.order, owners=people.codes[people.order])
-            rest = within.residuals(ordered, within.infer(ordered), people.starts)
-            shards = [(totals.counts[part], rest[part]) for part in blocks(len(rest), 32)]
+            rest = Rows(
+                [
+                    kept(_rest(within, piece._replace(offsets=between.expand(factors[members]))))
+                    for members, piece in pieces_by_person(*arrays, people)
+                ]
+            )
+            shards = [(counts[part], rest[part]) for part in blocks(len(rest), 32)]
             histories["d"] = train(diagonal, shards, "JFA d", self.max_iter, self.tol)
         self.ubm_, self.histories_ = ubm, histories
         self.identity_loading_, self.session_loading_ = between.loading, within.loading
@@ -121,6 +137,18 @@ class JFA(SessionScorer):
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         prior = self.diagonal_**2 / self.ubm_.variances_
         return self._sweep(Items(counts, sums), starts, prior, self._identities())
+
+
+def _totals(rows: Rows, people: Groups) -> Rows:
+    """Each person's sum of rows."""
+    sums = (run_sums(np.asarray(rows[own]), starts) for _, own, starts in people.batches(256))
+    return Rows([kept(part.astype(np.float32, copy=False)) for part in sums])
+
+
+def _rest(sessions: Subspace, piece: Piece) -> Array:
+    """What a piece's offsets and the sessions leave of each person's sums."""
+    items = piece.read()
+    return sessions.residuals(items, sessions.infer(items), piece.starts)
 
 
 @dataclass
@@ -138,11 +166,11 @@ class _DiagonalTrainer:
         self.deviations = np.sqrt(variances)
         self.scales = np.full_like(variances, relevance**-0.5)
 
-    def accumulate(self, shard: tuple[Array, Array]) -> _DiagonalSums:
+    def accumulate(self, shard: tuple[Any, Any]) -> _DiagonalSums:
         # l = 1 + d^2 n, z = d r / l; then d <- sum r z / sum n (1/l + z^2)
         counts, rest = (
-            shard[0][..., None],
-            shard[1].reshape(-1, *self.scales.shape) / self.deviations,
+            np.asarray(shard[0])[..., None],
+            np.asarray(shard[1]).reshape(-1, *self.scales.shape) / self.deviations,
         )
         precisions = 1 + self.scales**2 * counts
         factors = self.scales * rest / precisions

@@ -73,7 +73,7 @@ class KMeans(Estimator):
         assigner = _Trainer(centres, axes)
         with frames.watched():
             for shard in frames.shards():
-                assigner.accumulate(shard, labels[shard.begin : shard.end])
+                assigner.accumulate(shard, labels[shard.positions])
         return labels
 
     def _check_settings(self) -> None:

@@ -9,7 +9,7 @@ from sameid.core.estimator import derived
 from sameid.core.parallel import thread_count
 from sameid.models.map import LinearScorer
 from sameid.models.statistics import Statistics
-from sameid.models.subspace import Items, Subspace, check_rank, choose_rank
+from sameid.models.subspace import Items, Subspace, check_rank, choose_rank, factors_of
 from sameid.models.training import check_schedule
 
 _MOST_SWEEPS = 2000
@@ -30,8 +30,7 @@ class SessionScorer(LinearScorer):
 
     def session_factors(self, X: Statistics) -> Array:
         """Each recording's x against the UBM alone, float32 ``(N, rank)``."""
-        statistics = self._statistics(X)
-        return self._sessions().infer(Items(statistics.counts, statistics.supervectors))
+        return factors_of(self._statistics(X), self._sessions())
 
     def _check_settings(self) -> None:
         check_number("relevance", self.relevance, positive=True)

@@ -1,21 +1,26 @@
 """What U, V and T share: the loading in the core's form, the E-step's sums, and the M-step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sameid.core import native
-from sameid.core.arrays import Array, aligned_empty, as_numbers, blocks, check_finite
+from sameid.core.arrays import Array, Groups, aligned_empty, as_numbers, blocks, check_finite
 from sameid.core.errors import SameIdError, check_count, warn
 from sameid.core.parallel import thread_count
 from sameid.core.product import Projection
+from sameid.core.stores import Rows
+from sameid.core.workplace import CLUSTER, spread
 from sameid.models.gmm import GMM
-from sameid.models.training import Sums
+from sameid.models.statistics import Statistics
+from sameid.models.training import Sums, public_state
 
-SHARD_ITEMS = 2**14  # few and large, since the sums of a shard can take hundreds of megabytes
+PIECE_ITEMS = 2**11
+SHARD_PIECES = 8  # shards are few and large, since the sums of one can take hundreds of megabytes
 MOST_RANK = 2048
 
 
@@ -36,15 +41,53 @@ class Items(NamedTuple):
         """The number of items."""
         return len(self.counts if self.rows is None else self.rows)
 
-    def shards(self) -> list["Items"]:
-        """Runs of ``SHARD_ITEMS``."""
-        rows = np.arange(self.size) if self.rows is None else self.rows
-        return [
-            self._replace(
-                rows=rows[part], owners=None if self.owners is None else self.owners[part]
-            )
-            for part in blocks(self.size, SHARD_ITEMS)
-        ]
+
+class Piece(NamedTuple):
+    """As many items as are read at once; arrays may be on disk. A shard is a list of pieces.
+
+    With ``starts``, they are whole people's; ``offsets`` then has a row for each person.
+    """
+
+    counts: Any
+    sums: Any
+    starts: Array | None = None
+    offsets: Any = None
+
+    def read(self) -> Items:
+        """In the core's form. Rows of arrays in memory are not copied."""
+        counts, sums, rows = self.counts, self.sums, None
+        if (
+            all(isinstance(x, Rows) and x.source is not None for x in (counts, sums))
+            and len(counts.source) == len(sums.source)
+            and np.array_equal(counts.picks, sums.picks)
+        ):
+            counts, sums, rows = counts.source, sums.source, np.ascontiguousarray(sums.picks)
+        items = Items(np.asarray(counts), np.asarray(sums).reshape(len(sums), -1), rows)
+        return items if self.offsets is None else self.less(items, self.offsets)
+
+    def less(self, items: Items, offsets: Any) -> Items:
+        """Its items, with an offset for each person."""
+        assert self.starts is not None
+        owners = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return items._replace(offsets=np.asarray(offsets), owners=owners)
+
+
+def pieces(counts: Any, sums: Any) -> list[Piece]:
+    """All rows, in order."""
+    counts, sums = Rows.of(counts), Rows.of(sums)
+    return [Piece(counts[rows], sums[rows]) for rows in blocks(len(counts), PIECE_ITEMS)]
+
+
+def pieces_by_person(counts: Any, sums: Any, people: Groups) -> Iterator[tuple[slice, Piece]]:
+    """Runs of people, each with the piece that holds their rows."""
+    counts, sums = Rows.of(counts), Rows.of(sums)
+    for members, rows, starts in people.batches(PIECE_ITEMS):
+        yield members, Piece(counts[rows], sums[rows], starts)
+
+
+def in_shards(parts: list[Any]) -> list[list[Any]]:
+    """Runs of ``SHARD_PIECES``."""
+    return [parts[run] for run in blocks(len(parts), SHARD_PIECES)]
 
 
 @dataclass
@@ -70,6 +113,9 @@ class Subspace:
         native.prepare_subspace(
             self.parts, loading.reshape(-1, self.rank), variances, thread_count()
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subspace, (self.loading, self.variances)
 
     def infer(self, items: Items, sums: FactorSums | None = None) -> Array:
         """Each item's posterior mean, ``(items, R)``. Its second moments are added to ``sums``."""
@@ -104,14 +150,16 @@ class Subspace:
 
 
 class SubspaceTrainer:
-    """EM for a loading, on shards of ``Items``. The objective is per item, up to a constant."""
+    """EM for a loading, on shards of pieces. The objective is per item, up to a constant."""
+
+    __getstate__ = public_state
+    _subspace: Subspace | None = None
+    # Touching fresh memory would be a fifth of an iteration, so the last one's is used again.
+    _memory: Array | None = None
+    _spare: FactorSums | None = None
 
     def __init__(self, loading: Array, variances: Array, min_divergence: bool) -> None:
         self.loading, self.variances, self.min_divergence = loading, variances, min_divergence
-        self._subspace: Subspace | None = None
-        # Touching fresh memory would be a fifth of an iteration, so the last one's is used again.
-        self._memory: Array | None = None
-        self._spare: list[FactorSums] = []
 
     @property
     def subspace(self) -> Subspace:
@@ -123,8 +171,8 @@ class SubspaceTrainer:
 
     def empty_sums(self) -> FactorSums:
         """Sums of no items."""
-        if self._spare:
-            old = self._spare.pop()
+        if (old := self._spare) is not None:
+            self._spare = None
             old.weighted[:] = old.cross[:] = old.total[:] = 0
             return FactorSums(old.weighted, old.cross, old.total)
         components, width, rank = self.loading.shape
@@ -133,13 +181,17 @@ class SubspaceTrainer:
             np.zeros((components, packed)), np.zeros((components * rank, width)), np.zeros(packed)
         )
 
-    def accumulate(self, items: Items) -> FactorSums:
+    def accumulate(self, shard: list[Piece]) -> FactorSums:
         sums = self.empty_sums()
-        self.subspace.add_cross(items, self.subspace.infer(items, sums), sums)
+        for piece in shard:
+            self._add(piece.read(), sums)
         return sums
 
+    def _add(self, items: Items, sums: FactorSums) -> None:
+        self.subspace.add_cross(items, self.subspace.infer(items, sums), sums)
+
     def update(self, sums: FactorSums) -> float:
-        self._subspace, self._spare = None, [sums]
+        self._subspace, self._spare = None, None if CLUSTER.get() else sums
         rank = self.loading.shape[2]
         rows = self.loading.reshape(-1, rank).copy()
         native.update_loading(sums.weighted, sums.cross, rows, thread_count())
@@ -156,6 +208,18 @@ class SubspaceTrainer:
 
     def _update_variances(self, loading: Array, sums: FactorSums) -> None:
         """A model that re-estimates the variances does so here, given the new loading."""
+
+
+def factors_of(statistics: Statistics, subspace: Subspace) -> Array:
+    """Each recording's posterior mean, ``(N, R)``."""
+    if not len(statistics) or (statistics.in_memory and CLUSTER.get() is None):
+        return subspace.infer(Items(statistics.counts, statistics.supervectors))
+    parts = pieces(statistics._counts, statistics._sums)
+    return np.concatenate([*spread(partial(_infer, subspace), parts)])
+
+
+def _infer(subspace: Subspace, piece: Piece) -> Array:
+    return subspace.infer(piece.read())
 
 
 def as_loading(values: ArrayLike, ubm: GMM, name: str) -> Array:
