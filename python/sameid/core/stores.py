@@ -170,20 +170,25 @@ def digest_of(array: Array) -> str:
 def on_disk(array: object) -> bool:
     """Whether this is an array to be read in parts: ``Stored``, a memory map, an h5py dataset."""
     if isinstance(array, np.ndarray):
-        return isinstance(array, np.memmap) and array.filename is not None
+        return shared_mapping(array) is not None
     return isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "__getitem__")
 
 
 def read(array: Any, key: int | slice) -> Any:
     """``array[key]``. A memory map is copied from and let go, so that the process stays small."""
-    part = mapping = array[key]
-    if not isinstance(part, np.memmap) or part.mode in ("c", None):  # "c" has private changes
-        return part
-    while isinstance(mapping, np.ndarray):
-        mapping = mapping.base
-    part = np.array(part)
-    mapping.madvise(mmap.MADV_DONTNEED)
+    part = array[key]
+    if (mapping := shared_mapping(part)) is not None:
+        part = np.array(part)
+        mapping.madvise(mmap.MADV_DONTNEED)
     return part
+
+
+def shared_mapping(array: object) -> mmap.mmap | None:
+    """The mapping behind a view of a memory map, unless it may hold changes that its file lacks."""
+    mode = "c"
+    while isinstance(array, np.ndarray):
+        mode, array = getattr(array, "mode", None) or mode, array.base
+    return array if isinstance(array, mmap.mmap) and mode != "c" else None
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:

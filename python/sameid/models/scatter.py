@@ -8,12 +8,14 @@ import numpy as np
 import scipy.linalg
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, as_matrix, check_finite
+from sameid.core.arrays import Array, Groups, as_matrix, blocks, check_finite
 from sameid.core.errors import SameIdError, warn
 from sameid.core.parallel import thread_count
 from sameid.core.product import Projection
+from sameid.core.stores import read
 
 MOST_DIMENSIONS = 2**14  # a scatter matrix of that size takes 2 GB
+_READ_ROWS = 2**16  # a multiple of the core's chunks, so it has no bearing on the bits
 
 
 def as_vectors(X: Any, width: int | None = None) -> Array:
@@ -34,7 +36,10 @@ def outer_sums(
     classes = np.zeros(len(rows), np.int64) if classes is None else classes
     products, sums = np.zeros((width, width)), np.zeros((classes.max(initial=0) + 1, width))
     centre = np.zeros(width) if pivot is None else pivot
-    native.add_scatter(as_vectors(rows), centre, classes, weights, products, sums, thread_count())
+    rows = as_vectors(rows)
+    for part in blocks(len(rows), _READ_ROWS):
+        own = classes[part], None if weights is None else weights[part]
+        native.add_scatter(read(rows, part), centre, *own, products, sums, thread_count())
     return products, sums
 
 
@@ -62,7 +67,8 @@ class Scatter:
                 " PCA first"
             )
         with np.errstate(invalid="ignore", over="ignore"):
-            pivot = vectors[:: len(vectors) // 256 + 1].mean(0, dtype=np.float64)
+            pilot = [read(vectors, x) for x in range(0, len(vectors), len(vectors) // 256 + 1)]
+            pivot = np.mean(pilot, 0, dtype=np.float64)
         products, sums = outer_sums(vectors, pivot, None if people is None else people.codes)
         if not np.isfinite(products).all():
             check_finite(vectors, "vectors")
