@@ -3,6 +3,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import commands
 import h5py
 import numpy as np
 import pytest
@@ -70,6 +71,12 @@ def bob_gmm(bob):
         return sameid.GMM.from_parameters(weights, means, variances)
 
     return read
+
+
+@pytest.fixture
+def run_kaldi(tmp_path):
+    """Runs a script of Kaldi's programs in the test's folder."""
+    return commands.kaldi_in(tmp_path)
 
 
 @pytest.fixture(scope="session")
