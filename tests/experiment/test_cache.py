@@ -232,3 +232,36 @@ def test_scores_do_not_depend_on_their_blocks(monkeypatch, rng):
         pairs = rng.integers(0, 6, 30), rng.integers(0, wanted.shape[1], 30)
         assert (comparisons._scores(gallery, vectors, joined) == wanted.ravel("F")).all()
         assert (comparisons._scores(gallery, vectors, joined, pairs) == wanted[pairs]).all()
+
+
+def test_excerpts_follow_their_file(voices, tmp_path, calls):
+    path = shutil.copy(voices / "voice-01/01.wav", tmp_path)
+    names = [f"{path}#t=0,1", f"{path}#t=0.5"]
+    with caching():
+        first = np.vstack(sameid.MFCC().transform(names))
+        assert (np.vstack(sameid.MFCC().transform(names)) == first).all()
+        assert calls["read_audio"] == 2
+        shutil.copy(voices / "voice-02/01.wav", path)
+        second = np.vstack(sameid.MFCC().transform(names))
+    assert (second == np.vstack(sameid.MFCC().transform(names))).all()
+
+
+@pytest.mark.filterwarnings("ignore::sameid.SameIdWarning")
+def test_faces_in_folds(data, tmp_path):
+    lines = ["2\t4"]
+    for first in 1, 5:
+        for n, image in np.ndindex(4, 3):
+            name = f"s{first + n}_{image + 1:04}.pgm"
+            shutil.copy(data / f"faces/att/s{first + n}/{image + 1}.pgm", tmp_path / name)
+        lines += [f"s{first + n}\t1\t2" for n in range(4)]
+        lines += [f"s{first + n}\t3\ts{first + (n + 1) % 4}\t1" for n in range(4)]
+    (tmp_path / "pairs.txt").write_text("\n".join(lines))
+    rows = [f"{data}/faces/att/s{n}/{x}.pgm,{n}" for n in range(20, 24) for x in (1, 2, 3)]
+    (tmp_path / "others.csv").write_text("\n".join(["path,identity", *rows]))
+    settings = SMALL | {"dctblocks.framing": "crop", "dctblocks.step": 4, "pixels.framing": "crop"}
+    options = {"settings": settings, "background": tmp_path / "others.csv"}
+    found = [
+        sameid.run(tmp_path / "pairs.txt", tmp_path / "out", ["isv", "pca"], cache=x, **options)
+        for x in (False, True, True)
+    ]
+    assert found[0] == found[1] == found[2]

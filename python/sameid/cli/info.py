@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.filesize import decimal
 
 from sameid.cli.output import Json, print_json, print_table
 
@@ -17,6 +16,8 @@ def command(
     json: Json = False,
 ) -> None:
     """Say what a file holds or, without one, how sameid runs on this machine."""
+    from rich.filesize import decimal
+
     facts = _installation() if file is None else _contents(file)
     if json:
         print_json(facts)

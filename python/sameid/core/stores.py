@@ -212,13 +212,16 @@ def kept(value: Any) -> Any:
 
 
 def held(value: Any) -> Any:
-    """Nested values whose stored arrays are read into memory while the budget lasts."""
+    """Nested values with their stored arrays read into memory, if the budget has room for all."""
 
-    def place(array: Any) -> Any:
-        stored = isinstance(array, Stored) or (isinstance(array, Rows) and array.source is None)
-        return counted(np.asarray(array)) if stored and fits(array.nbytes) else array
+    def away(array: Any) -> bool:
+        return isinstance(array, Stored) or (isinstance(array, Rows) and array.source is None)
 
-    return mapped(place, value)
+    sizes: list[int] = []
+    mapped(lambda x: sizes.append(x.nbytes) if away(x) else None, value)
+    if not sizes or not fits(sum(sizes)):
+        return value
+    return mapped(lambda x: counted(np.asarray(x)) if away(x) else x, value)
 
 
 def spilled(array: Array) -> Stored:

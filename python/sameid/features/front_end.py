@@ -17,6 +17,7 @@ from sameid.core.reporting import stage
 from sameid.core.stores import Stored, kept, mapped
 from sameid.core.workplace import computed, is_plain
 from sameid.features.archives import split_archive
+from sameid.features.audio import EXCERPT
 from sameid.features.images import Photo
 
 _BATCH_FILES = 16  # in one entry of the cache, and one task of a cluster
@@ -89,19 +90,20 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, str | None
 
 
 def _lasting(files: "_Files", outcomes: list[tuple[Any, str | None]]) -> bool:
+    """Not after a failure, nor if a name is no file's: the cache could not tell of a change."""
     return files.whole and all(reason is None for _, reason in outcomes)
 
 
 class _Files:
-    """Items whose files have names that hold in any process; ``present`` lists those that exist.
-
-    Unless they are ``whole``, some name is no file's, and the cache could not tell of a change.
-    """
+    """Items whose files have names that hold in any process; ``present`` lists those that exist."""
 
     def __init__(self, items: list[Any], source: Callable[[Any], Any]) -> None:
         self.items = [*map(_located, items)]
         paths = [x for x in map(source, self.items) if isinstance(x, Path)]
-        self.present = [x for path in paths if os.access(x := str(_holder(path)), os.R_OK)]
+        cut = {x: Path(m[1]) for x in paths if (m := EXCERPT.fullmatch(str(x))) and not x.is_file()}
+        self.excerpted = sorted(set(cut.values()))  # the cache goes by the content of every Path
+        holders = (str(_holder(cut.get(path, path))) for path in paths)
+        self.present = [name for name in holders if os.access(name, os.R_OK)]
         self.whole = len(self.present) == len(paths)
 
     def __len__(self) -> int:
