@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["production.md", "scoring.md", "systems.md"])
+@pytest.mark.parametrize("name", ["production.md", "scale.md", "scoring.md", "systems.md"])
 def test_the_examples_run(name):
     examples = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / name).read_text())
     assert examples

@@ -54,6 +54,9 @@ def command(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Count unusable files as failures to acquire.")
     ] = False,
+    parquet: Annotated[
+        bool, typer.Option("--parquet", help="Write the scores as Parquet, not CSV.")
+    ] = False,
     memory: Memory = None,
     cluster: Cluster = None,
     no_cache: NoCache = False,
@@ -85,6 +88,7 @@ def command(
             quality=quality or (),
             allow_overlap=allow_overlap,
             skip_unreadable=skip_unreadable,
+            parquet=parquet,
             cache=not no_cache,
             overwrite=force,
         )

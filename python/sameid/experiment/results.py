@@ -1,5 +1,6 @@
 """From an experiment's scores to its folder: calibration, fusion, results and the report."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from sameid.io.scores import write_scores
 from sameid.scoring.labels import both_kinds
 
 FUSION = "fusion"
+FORMS = "csv", "parquet"
 _GROUPS = "dev", "eval"
 _ACCURACY = (
     "accuracy {accuracy:.2%}, standard error {accuracy_error:.2%}; each fold's threshold is from"
@@ -58,12 +60,14 @@ def write_results(
     closed_set: bool = False,
     listed: bool = False,
     folded: bool = False,
+    parquet: bool = False,
 ) -> dict[str, Any]:
     """Write ``NAME/scores-{dev,eval}.csv``, ``report.html`` and ``results.json``; return the last.
 
     Thresholds, calibration and fusion are learnt on dev. A measure that the trials cannot give
     is left out, and the system's ``notes`` say why. ``listed`` trials are ranked only where
     probes meet most models. ``folded`` ones have no dev: each fold learns from the others.
+    With ``parquet``, the scores' files end in that.
     """
     if FUSION in runs and len(runs) > 1:
         raise SameIdError(f"the name {FUSION!r} is kept for the fusion of all systems")
@@ -84,11 +88,12 @@ def write_results(
 
     for name, tables in trials.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
-        for group in _GROUPS:
-            if group in tables:
-                write_scores(tables[group], folder / name / f"scores-{group}.csv", overwrite=True)
+        for group, form in itertools.product(_GROUPS, FORMS):
+            path = folder / name / f"scores-{group}.{form}"
+            if group in tables and form == FORMS[parquet]:
+                write_scores(tables[group], path, overwrite=True)
             else:
-                (folder / name / f"scores-{group}.csv").unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
     text = json.dumps(results, indent=2, allow_nan=False) + "\n"
     for file, content in ("report.html", page), ("results.json", text):
         with writing(folder / file, overwrite=True) as partial:

@@ -9,7 +9,7 @@ from sameid.core.reporting import remark
 from sameid.experiment.cache import caching
 from sameid.experiment.corpus import Corpus, holds_people, open_protocol
 from sameid.experiment.recipes import choose_bimodal, choose_systems
-from sameid.experiment.results import write_results
+from sameid.experiment.results import FORMS, write_results
 from sameid.experiment.search import NEEDS_DEV, Search
 from sameid.experiment.testing import check_split, train_and_test
 from sameid.features.front_end import FrontEnd
@@ -39,6 +39,7 @@ def run(
     quality: Sequence[str] = (),
     allow_overlap: bool = False,
     skip_unreadable: bool = False,
+    parquet: bool = False,
     cache: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -104,6 +105,7 @@ def run(
         closed_set=protocol.closed_set,
         listed=protocol.trials is not None,
         folded=protocol.folded,
+        parquet=parquet,
     )
 
 
@@ -146,7 +148,7 @@ def _claim(folder: Path, names: Sequence[str], writes_protocol: bool, overwrite:
 
 
 def _own_files(names: Sequence[str], writes_protocol: bool) -> list[str]:
-    each = "model.h5", "scores-dev.csv", "scores-eval.csv"
+    each = "model.h5", *(f"scores-{group}.{form}" for group in ("dev", "eval") for form in FORMS)
     own = [f"{name}/{file}" for name in [*names, "fusion"] for file in each]
     return ["results.json", "report.html", *["protocol.csv"] * writes_protocol, *own]
 
