@@ -1,5 +1,6 @@
 """From an experiment's scores to its folder: calibration, fusion, results and the report."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from sameid.io.scores import write_scores
 from sameid.scoring.labels import both_kinds
 
 FUSION = "fusion"
+FORMS = "csv", "parquet"
 _GROUPS = "dev", "eval"
 _ACCURACY = (
     "accuracy {accuracy:.2%}, standard error {accuracy_error:.2%}; each fold's threshold is from"
@@ -36,6 +38,7 @@ class SystemRun:
     ``target``, ``score``, optionally ``same_session``, and metadata. Systems are joined by those
     names. ``curves`` maps a step to its training objective at each iteration, and ``failures`` a
     group to ``{"failed": n, "samples": total}``. ``notes`` are shown with the system's results.
+    ``search`` lists the settings that were tried, each with its ``dev_eer``.
     """
 
     trials: Trials
@@ -43,6 +46,7 @@ class SystemRun:
     curves: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, dict[str, int]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    search: list[dict[str, Any]] = field(default_factory=list)
 
 
 def write_results(
@@ -56,12 +60,14 @@ def write_results(
     closed_set: bool = False,
     listed: bool = False,
     folded: bool = False,
+    parquet: bool = False,
 ) -> dict[str, Any]:
     """Write ``NAME/scores-{dev,eval}.csv``, ``report.html`` and ``results.json``; return the last.
 
     Thresholds, calibration and fusion are learnt on dev. A measure that the trials cannot give
     is left out, and the system's ``notes`` say why. ``listed`` trials are ranked only where
     probes meet most models. ``folded`` ones have no dev: each fold learns from the others.
+    With ``parquet``, the scores' files end in that.
     """
     if FUSION in runs and len(runs) > 1:
         raise SameIdError(f"the name {FUSION!r} is kept for the fusion of all systems")
@@ -82,11 +88,12 @@ def write_results(
 
     for name, tables in trials.items():
         (folder / name).mkdir(parents=True, exist_ok=True)
-        for group in _GROUPS:
-            if group in tables:
-                write_scores(tables[group], folder / name / f"scores-{group}.csv", overwrite=True)
+        for group, form in itertools.product(_GROUPS, FORMS):
+            path = folder / name / f"scores-{group}.{form}"
+            if group in tables and form == FORMS[parquet]:
+                write_scores(tables[group], path, overwrite=True)
             else:
-                (folder / name / f"scores-{group}.csv").unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
     text = json.dumps(results, indent=2, allow_nan=False) + "\n"
     for file, content in ("report.html", page), ("results.json", text):
         with writing(folder / file, overwrite=True) as partial:
@@ -163,4 +170,6 @@ def _entry(findings: Findings, run: SystemRun | None, closed_set: bool) -> dict[
         )
         if failed:
             findings.notes.append(f"{group}: {failed} of {samples} samples could not be used")
+    if run and run.search:
+        entry["search"] = run.search
     return entry | {"closed_set": closed_set, "notes": findings.notes}
