@@ -51,7 +51,10 @@ def _usable_processors() -> int:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like ``map``, on all threads and only a little ahead. Each call inside gets one thread."""
+    """Like ``map``, on all threads and only a little ahead.
+
+    Each call inside gets one thread, and the caller's other choices, such as the memory budget.
+    """
     count = thread_count()
     if count == 1 or (isinstance(items, list | range) and len(items) < 2):
         yield from map(function, items)
@@ -65,7 +68,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     try:
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(pool.submit(alone, item))
+            pending.append(pool.submit(contextvars.copy_context().run, alone, item))
             if len(pending) > 4 * count:
                 yield pending.popleft().result()
         while pending:

@@ -68,7 +68,7 @@ class Scatter:
             )
         with np.errstate(invalid="ignore", over="ignore"):
             pilot = [read(vectors, x) for x in range(0, len(vectors), len(vectors) // 256 + 1)]
-            pivot = np.mean(pilot, 0, dtype=np.float64)
+            pivot: Array = np.array(pilot).mean(0, np.float64)
         products, sums = outer_sums(vectors, pivot, None if people is None else people.codes)
         if not np.isfinite(products).all():
             check_finite(vectors, "vectors")
