@@ -3,9 +3,9 @@
 import subprocess
 import sys
 
-from bench import evaluation, faces, factors, gmm, plda
+from bench import evaluation, faces, factors, gmm, plda, production
 
-JOBS = gmm.JOBS | factors.JOBS | plda.JOBS
+JOBS = gmm.JOBS | factors.JOBS | plda.JOBS | production.JOBS
 JOBS |= {f"eval_{x}": job for x, job in evaluation.JOBS.items()}
 JOBS |= {f"face_{x}": job for x, job in faces.JOBS.items()}
 

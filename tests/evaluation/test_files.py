@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import gzip
+import resource
 
 import polars as pl
 import pytest
@@ -288,3 +289,54 @@ def test_people_are_found_from_names_or_else_from_target_trials():
     table = pl.DataFrame({"model": [*"pqp"], "probe": [*"xxy"], "target": [True, True, False]})
     models, identities, certain = people_of(table)
     assert len({*models, *identities[:2]}) == 1 and identities[2] != models[0] and not certain
+
+
+def test_parquet_reads_as_csv_does(tmp_path):
+    table = pl.DataFrame(
+        {
+            "model": ["007", "7", "=1+1"],
+            "probe": ["a", "b c", "'d"],
+            "target": [True, False, False],
+            "score": pl.Series([0.1, -2, 3e-9], dtype=pl.Float32),
+            "age": [31, None, 40],
+        }
+    )
+    for name in "x.csv", "x.parquet":
+        write_scores(table.cast({"probe": pl.Categorical}), tmp_path / name)
+    assert pl.read_parquet(tmp_path / "x.parquet")["model"].equals(table["model"])
+    found, wanted = (read_scores(tmp_path / name) for name in ("x.parquet", "x.csv"))
+    assert found.equals(wanted) and found["score"].to_list() == [0.1, -2, 3e-9]
+    renamed = read_scores(tmp_path / "x.parquet", columns="probe,model,target,score,-")
+    assert renamed["probe"].to_list() == ["007", "7", "=1+1"] and "age" not in renamed
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"target": [1, 0], "score": [1.0, float("nan")]}, "line 2: the score is 'NaN'"),
+        ({"target": [1, 0], "score": [[1.0], [2.0]]}, "only text, numbers and labels"),
+        ({"a": [1, 0], "b": [1.0, 2.0]}, "say what each is with --columns"),
+        ({"target": [1, 0] * 6, "score": [1.0] * 12}, "more cells than the limit"),
+    ],
+)
+def test_bad_parquet(tmp_path, monkeypatch, columns, message):
+    monkeypatch.setattr("sameid.io.tables._MOST_CELLS", 20)
+    pl.DataFrame(columns).write_parquet(path := tmp_path / "x.parquet")
+    with pytest.raises(SameIdError, match=message):
+        read_scores(path)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(SameIdError, match="cannot read"):
+        read_scores(path)
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.txt"])
+def test_a_full_disk_leaves_no_scores(tmp_path, rng, name):
+    table = pl.DataFrame({"model": "a", "probe": "b", "score": rng.normal(size=10_000)})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(SameIdError, match=f"cannot write .*{name}"):
+            write_scores(table, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not [*tmp_path.iterdir()]

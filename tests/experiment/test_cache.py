@@ -23,6 +23,7 @@ from sameid.experiment import cache as caches
 from sameid.experiment import comparisons
 from sameid.experiment.cache import FileCache, cache_size, caching
 from sameid.features import mfcc
+from sameid.io.scores import read_scores
 from sameid.models import training
 
 SMALL = {"gmm.n_components": 8, "gmm.max_iter": 3}
@@ -265,3 +266,11 @@ def test_faces_in_folds(data, tmp_path):
         for x in (False, True, True)
     ]
     assert found[0] == found[1] == found[2]
+
+
+def test_scores_as_parquet_replace_those_in_csv(voices, tmp_path):
+    sameid.run(voices, tmp_path, ["gmm"], SMALL)
+    wanted = read_scores(tmp_path / "gmm/scores-eval.csv")
+    sameid.run(voices, tmp_path, ["gmm"], SMALL, parquet=True)
+    assert not [*tmp_path.glob("gmm/*.csv")]
+    assert read_scores(tmp_path / "gmm/scores-eval.parquet").equals(wanted)

@@ -11,7 +11,9 @@ from sameid.cli.output import Force, Json, print_json, print_table
 
 def command(
     scores: evaluate.Scores,
-    out: Annotated[Path, typer.Option(help="The result: CSV for .csv, otherwise Kaldi's lines.")],
+    out: Annotated[
+        Path, typer.Option(help="The result: a .csv, a .parquet, or else Kaldi's lines.")
+    ],
     key: evaluate.Key = None,
     dev: evaluate.Dev = None,
     dev_key: evaluate.DevKey = None,

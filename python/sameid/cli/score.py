@@ -19,7 +19,7 @@ def command(
         Path, typer.Argument(help="A list of trials: Kaldi's, VoxCeleb's, NIST's or CSV.")
     ],
     out: Annotated[
-        Path, typer.Option(metavar="SCORES", help="CSV if it ends in .csv, else Kaldi's lines.")
+        Path, typer.Option(metavar="SCORES", help="A .csv, a .parquet, or else Kaldi's lines.")
     ],
     embeddings: Annotated[
         list[Path] | None,

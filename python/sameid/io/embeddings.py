@@ -15,7 +15,7 @@ from sameid.io import kaldi
 from sameid.io.arrays import read_arrays
 from sameid.io.cells import LINE, SPACES, split_cells, split_line, to_numbers
 from sameid.io.files import PathLike
-from sameid.io.tables import SEPARATORS, TITLE_LINES, column_name
+from sameid.io.tables import SEPARATORS, TITLE_LINES, column_name, is_parquet, read_parquet
 from sameid.io.text import read_text
 
 # What the keys, and the vectors, are taken to be called where a file has several candidates.
@@ -125,7 +125,7 @@ def read_embeddings(path: PathLike) -> Embeddings:
         )
     elif suffix in (".npy", ".npz", ".h5", ".hdf5", ".hdf"):
         keys, vectors = _from_arrays(read_arrays(path), path)
-    elif suffix in (".parquet", ".pq"):
+    elif is_parquet(path):
         keys, vectors = _from_parquet(path)
     elif suffix in (".csv", ".tsv", ".txt"):
         text = read_text(path)
@@ -194,13 +194,7 @@ def _from_arrays(arrays: Mapping[str, Array], path: PathLike) -> tuple[pl.Series
 
 
 def _from_parquet(path: PathLike) -> tuple[pl.Series | None, Array]:
-    try:
-        with Path(path).open("rb") as stream:
-            table = pl.read_parquet(stream)
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise SameIdError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+    table = read_parquet(path)
     if nested := [
         name for name, kind in table.schema.items() if isinstance(kind, pl.List | pl.Array)
     ]:

@@ -9,10 +9,10 @@ import polars as pl
 
 from sameid.core.errors import SameIdError, warn
 from sameid.io import layouts
-from sameid.io.cells import SPACES, split_cells, split_line
+from sameid.io.cells import LINE, SPACES, split_cells, split_line
 from sameid.io.files import PathLike
 from sameid.io.matrices import matrix_header, unroll
-from sameid.io.tables import SEPARATORS, TITLE_LINES, name_columns
+from sameid.io.tables import SEPARATORS, TITLE_LINES, is_parquet, name_columns, read_parquet
 from sameid.io.text import read_bytes
 
 _WIDEST = 100_000  # columns, of a matrix
@@ -35,6 +35,8 @@ def read_listing(
     says what each column is, and ``option`` is how the user would give that.
     """
     given = None if columns is None else layouts.from_option(columns, option)
+    if is_parquet(path):
+        return _from_parquet(path, scored, given, option)
     data = read_bytes(path)
     lines = list(_first_lines(data, path))
     if not lines:
@@ -56,6 +58,22 @@ def read_listing(
         f"{path}: cannot tell the columns of line {shown.number}, {shown.text[:80]!r}; "
         + (f"{option} must name each of them" if given else advice)
     )
+
+
+def _from_parquet(
+    path: PathLike, scored: bool, given: list[str] | None, option: str
+) -> pl.DataFrame:
+    """As the same table in CSV would be read, with its rows for lines."""
+    table = read_parquet(path)
+    try:
+        cells = table.select(pl.all().cast(pl.String).str.strip_chars().replace("", None))
+    except pl.exceptions.PolarsError:
+        raise SameIdError(f"{path}: a list of trials holds only text, numbers and labels") from None
+    below = [list(row) for row in cells.head(TITLE_LINES).fill_null("").rows()]
+    names = given or layouts.from_header(table.columns, below, scored)
+    if not names or len(names) != table.width:
+        raise SameIdError(f"{path} has the columns {table.columns}; say what each is with {option}")
+    return name_columns(cells.with_columns(pl.row_index(LINE) + 1), names, str(path))
 
 
 def _first_lines(data: bytes, path: PathLike) -> Iterator[_Line]:

@@ -9,7 +9,7 @@ from sameid.evaluation.trials import count_repeats, describe, distinct, is_named
 from sameid.io.cells import LINE, to_numbers
 from sameid.io.files import PathLike, writing
 from sameid.io.listing import read_listing
-from sameid.io.tables import write_table
+from sameid.io.tables import is_parquet, write_table
 from sameid.io.trials import read_trials, refuse_rows, with_labels
 
 _ORDER = "model", "probe", "identity", "target", "score", "llr"
@@ -104,8 +104,8 @@ def _join(
 
 
 def write_scores(table: pl.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write ``model``, ``probe`` and ``score`` as Kaldi's lines, or all columns to a ``.csv``."""
-    if Path(path).suffix.lower() == ".csv":
+    """Write ``model``, ``probe`` and ``score`` as Kaldi's lines; all columns to CSV or Parquet."""
+    if Path(path).suffix.lower() == ".csv" or is_parquet(path):
         first = [name for name in _ORDER if name in table.columns]
         write_table(table.select(*first, pl.exclude(*first, LINE)), path, overwrite=overwrite)
         return

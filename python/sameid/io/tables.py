@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from sameid.io.text import read_text
 SEPARATORS = "\t;|,"
 TITLE_LINES = 50
 """How far down a file its header is looked for."""
+_MOST_CELLS = 10**9  # of a Parquet file, which can be tiny and yet fill any memory
 
 
 def column_name(heading: str) -> str:
@@ -62,10 +64,37 @@ def _find_header(lines: list[str], required: Collection[str], path: PathLike) ->
     )
 
 
+def is_parquet(path: PathLike) -> bool:
+    """By its name."""
+    return Path(path).suffix.lower() in (".parquet", ".pq")
+
+
+def read_parquet(path: PathLike) -> pl.DataFrame:
+    """With the file's own names and types."""
+    try:
+        with Path(path).open("rb") as stream:
+            table = pl.scan_parquet(stream)
+            if table.select(pl.len()).collect().item() * len(table.collect_schema()) > _MOST_CELLS:
+                raise SameIdError(f"{path} has more cells than the limit of {_MOST_CELLS:,}")
+            return table.collect()
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise SameIdError(f"cannot read {path}: {reason}") from None
+
+
 def write_table(table: pl.DataFrame, path: PathLike, *, overwrite: bool) -> None:
-    """Write CSV in which no text is a formula to a spreadsheet. ``read_table`` undoes that."""
+    """Write Parquet if the name says so, and else CSV, a block of rows at a time.
+
+    In CSV, no text is a formula to a spreadsheet. ``read_table`` undoes that.
+    """
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    guarded = table.with_columns(text.str.replace(f"^({FORMULA})", "'${1}").replace("", None))
-    guarded.columns = [re.sub(f"^(?={FORMULA})", "'", name) for name in table.columns]
-    with writing(path, overwrite=overwrite) as partial:
-        guarded.write_csv(partial)
+    with writing(path, overwrite=overwrite) as partial, partial.open("wb") as stream:
+        if is_parquet(path):
+            try:
+                table.lazy().with_columns(text).sink_parquet(stream)
+            except pl.exceptions.ComputeError as error:  # how it reports a full disk
+                raise OSError(str(error)) from None
+        else:
+            guarded = text.str.replace(f"^({FORMULA})", "'${1}").replace("", None)
+            names = {name: re.sub(f"^(?={FORMULA})", "'", name) for name in table.columns}
+            table.lazy().with_columns(guarded).rename(names).sink_csv(stream)
