@@ -32,5 +32,6 @@ def timed(count):
     return time.perf_counter() - start, np.array([machine.estimate_x([x]) for x in recordings[:4]])
 
 
-(few, _), (many, result) = timed(4), timed(len(recordings))
+timed(4)  # the first call pays for fresh memory
+few, (many, result) = min(timed(4)[0] for _ in range(2)), timed(len(recordings))
 print(json.dumps([(many - few) / (len(recordings) - 4), result.tolist()]))

@@ -28,10 +28,10 @@ def isv_training():
     """An iteration of Algorithm 4 at rank 200, M-step included: 2,000 recordings of 500 people."""
     data, people, loading = statistics(2000), np.arange(2000) // 4, _loading(200)[0]
     start = sameid.ISV.from_parameters(ubm(), loading)
-    theirs, wanted = peers.bob("train", data[:24], loading)
+    theirs, wanted = peers.bob("train", data[:100], loading)
     if wanted:
         agree(
-            sameid.ISV(init=start, max_iter=1).fit(data[:24], people[:24]).session_loading_[0],
+            sameid.ISV(init=start, max_iter=1).fit(data[:100], people[:100]).session_loading_[0],
             wanted,
         )
     ours = fastest(lambda: sameid.ISV(init=start, max_iter=2, tol=0).fit(data, people), 2)[0] / 2

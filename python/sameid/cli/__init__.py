@@ -3,6 +3,8 @@
 Commands import the library inside their bodies, so that ``--help`` starts quickly.
 """
 
+import atexit
+import gc
 import sys
 import traceback
 import warnings
@@ -58,6 +60,9 @@ def _show_warning(message: Warning | str, *details: object, **more: object) -> N
 def main() -> None:
     """Run the command. Bad input ends with a message and status 2, and no decision with 3."""
     warnings.showwarning = _show_warning
+    if {*sys.argv[1:2]} & {"verify", "compare", "info"}:
+        gc.disable()  # these are mostly imports, and collecting is a fifth of their time
+    atexit.register(gc.freeze)  # spares the last collection
     try:
         app(prog_name="sameid")
     except Exception as error:
