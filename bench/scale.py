@@ -80,23 +80,22 @@ def large(folder):
 
 
 def streaming(folder):
-    """2 iterations of EM on 20 M frames, from the page cache and in memory."""
-    mapped, seconds, found = frame_file(folder, 2 * 10**7), [], []
+    """An EM iteration on 20 M frames, in memory and from the page cache: the best of 3 turns."""
+    mapped, seconds, found = frame_file(folder, 2 * 10**7), {}, []
     sources = {
-        "in memory": lambda: np.fromfile(mapped.filename, np.float32).reshape(mapped.shape),
-        "a memory map": lambda: mapped,
-        "stored recordings of 1,000 frames": lambda: [
-            spilled(mapped[part]) for part in blocks(len(mapped), 1000)
+        "in memory": np.array(mapped),
+        "a memory map": mapped,
+        "stored recordings of 1,000 frames": [
+            spilled(mapped[x]) for x in blocks(len(mapped), 1000)
         ],
     }
-    for name, source in sources.items():
-        frames = source()
-        os.sync()
-        with sameid.memory("1M"), measured(name, seconds):
-            found.append(sameid.GMM(init=START, max_iter=2, tol=0).fit(frames).means_)
-        print(f"  {seconds[0] / seconds[-1]:.0%} of the speed in memory")
+    os.sync()
+    for name, frames in [*sources.items()] * 3:
+        with sameid.memory("1M"), measured(name, seconds.setdefault(name, [])):
+            found.append(sameid.GMM(init=START, max_iter=1).fit(frames).means_)
         assert (found[-1] == found[0]).all()
-        del frames
+    for name, times in seconds.items():
+        print(f"{name}: {min(seconds['in memory']) / min(times):.0%} of the speed in memory")
 
 
 def growth(folder):

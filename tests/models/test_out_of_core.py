@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+import weakref
 
 import h5py
 import numpy as np
@@ -230,3 +231,15 @@ def test_a_containers_limit_counts(folder, line, file):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     assert budget.machine_memory(folder) == 123456789
+
+
+def test_training_lets_go_of_its_frames_without_a_collection(rng):
+    frames = rng.standard_normal((500, 3), np.float32)
+    alive = weakref.ref(frames)
+    gc.disable()
+    try:
+        sameid.GMM(2).fit(frames)
+        del frames
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -3,6 +3,7 @@
 import itertools
 import math
 import mmap
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -175,11 +176,11 @@ def on_disk(array: object) -> bool:
 
 
 def read(array: Any, key: int | slice) -> Any:
-    """``array[key]``. A memory map is copied from and let go, so that the process stays small."""
+    """``array[key]``. A memory map's pages are let go with it, so that the process stays small."""
     part = array[key]
     if (mapping := shared_mapping(part)) is not None:
-        part = np.array(part)
-        mapping.madvise(mmap.MADV_DONTNEED)
+        part = np.asarray(part.data)  # no copy, but views of it now keep this very array alive
+        weakref.finalize(part, mapping.madvise, mmap.MADV_DONTNEED).atexit = False
     return part
 
 

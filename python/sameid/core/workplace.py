@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Protocol
 
+from sameid.core.arrays import blocks
 from sameid.core.context import setting
 from sameid.core.reporting import remark, stage
 from sameid.core.stores import kept
@@ -59,19 +60,17 @@ def tree_sum(count: int, part: Callable[[int], Any], add: Callable[[Any, Any], A
     Runs of ``FAN_IN`` are added from the left, then runs of those, and so on. One process holds a
     sum for each level, and a cluster adds the runs side by side.
     """
+    return _sum_of(range(count), part, add)
 
-    def total(begin: int, step: int) -> Any:
-        if not step:
-            return part(begin)
-        result = total(begin, step // FAN_IN)
-        for start in range(begin + step, min(begin + step * FAN_IN, count), step):
-            result = add(result, total(start, step // FAN_IN))
-        return result
 
+def _sum_of(numbers: range, part: Callable[[int], Any], add: Callable[[Any, Any], Any]) -> Any:
+    # A recursive closure would be a cycle, and hold the shards until the next collection.
+    if len(numbers) < 2:
+        return part(numbers.start)
     step = 1
-    while step * FAN_IN < count:
+    while step * FAN_IN < len(numbers):
         step *= FAN_IN
-    return total(0, step)
+    return reduce(add, (_sum_of(numbers[run], part, add) for run in blocks(len(numbers), step)))
 
 
 def spread(

@@ -67,8 +67,8 @@ class Scatter:
                 " PCA first"
             )
         with np.errstate(invalid="ignore", over="ignore"):
-            pilot = [read(vectors, x) for x in range(0, len(vectors), len(vectors) // 256 + 1)]
-            pivot: Array = np.array(pilot).mean(0, np.float64)
+            picks = range(0, len(vectors), len(vectors) // 256 + 1)
+            pivot: Array = np.array([read(vectors, x).copy() for x in picks]).mean(0, np.float64)
         products, sums = outer_sums(vectors, pivot, None if people is None else people.codes)
         if not np.isfinite(products).all():
             check_finite(vectors, "vectors")
