@@ -82,7 +82,8 @@ def test_bad_input_is_named():
         Calibration().fit([0, 1], [0, 1]).transform([[1, 2]])
 
 
-def test_a_trial_is_fused_from_the_systems_that_scored_it(rng):
+def test_a_trial_is_fused_from_the_systems_that_scored_it(rng, monkeypatch):
+    monkeypatch.setattr("sameid.scoring.fusion._BLOCK_TRIALS", 2)
     scores, labels = gaussian(rng, 100_000, 2)
     scores[::7, 0] = np.nan
     llrs = Fusion(scores, labels).transform(np.array([[2, 2], [np.nan, 2], [0, np.nan]]))

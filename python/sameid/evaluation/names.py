@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sameid.core.arrays import Array
+from sameid.core.arrays import Array, blocks
 from sameid.core.errors import SameIdError
+
+_BLOCK_TRIALS = 2**22
 
 
 def encode(values: Any, name: str, shape: tuple[int, ...], axis: int) -> tuple[Array, pl.Series]:
@@ -30,8 +32,8 @@ def encode(values: Any, name: str, shape: tuple[int, ...], axis: int) -> tuple[A
     distinct = series.unique()
     numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
     codes = np.empty(wanted, np.int32)
-    for start in range(0, wanted, step := max(2**22, 4 * len(distinct))):
-        codes[start : start + step] = series.slice(start, step).replace_strict(distinct, numbers)
+    for part in blocks(wanted, max(_BLOCK_TRIALS, 4 * len(distinct))):
+        codes[part] = series[part].replace_strict(distinct, numbers)
     return codes[:, None] if len(shape) == 2 and axis == 0 else codes, distinct.cast(pl.String)
 
 
@@ -48,8 +50,9 @@ class People:
         """Number the people of both sides alike, whatever the order of the trials."""
         sides = [encode(models, "models", shape, 0), encode(identities, "identities", shape, 1)]
         names = pl.concat([distinct for _, distinct in sides]).unique().sort()
-        first, second = (
-            np.broadcast_to(names.search_sorted(distinct).cast(pl.Int32).to_numpy()[codes], shape)
-            for codes, distinct in sides
-        )
+        for codes, distinct in sides:
+            places = names.search_sorted(distinct).to_numpy()
+            for part in blocks(len(codes), _BLOCK_TRIALS):
+                codes[part] = places[codes[part]]
+        first, second = (np.broadcast_to(codes, shape) for codes, _ in sides)
         return cls(first, second, names)

@@ -161,9 +161,9 @@ def _worst(trials: pl.DataFrame) -> dict[str, Table]:
     tables = {}
     for target, title in (True, "Lowest same-person scores"), (False, "Highest impostor scores"):
         shown = [name for name in names if not (target and name == "identity")]
-        kind = trials.select(*shown, "score").filter(trials["target"] == target)
-        ease = pl.col("score") * (1 if target else -1)
-        rows = kind.filter(ease <= ease.bottom_k(_WORST).max())
+        ease, kind = pl.col("score") * (1 if target else -1), pl.col("target") == target
+        rows = trials.filter(kind & (ease <= ease.filter(kind).bottom_k(_WORST).max()))
+        rows = rows.select(*shown, "score")
         rows = rows.sort(ease, maintain_order=True).head(_WORST)
         cells = [
             [*(Cell(str(x)[-200:]) for x in row[:-1]), Cell(f"{row[-1]:.5g}")]

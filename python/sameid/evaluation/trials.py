@@ -122,12 +122,15 @@ def people_of(table: pl.DataFrame) -> tuple[pl.Series, pl.Series, bool]:
     They come from the ``identity`` column, or else from the start of each name (``id10270/...``),
     if that agrees with every label. Failing both, whatever target trials link is one person.
     """
-    model, probe = table["model"].cast(pl.String), table["probe"].cast(pl.String)
     target = table["target"]
     if "identity" in table.columns:
-        identity = table["identity"].cast(pl.String)
+        # Categories stay, since text takes four times their memory.
+        model, identity = table.select("model", "identity").with_columns(
+            pl.exclude(pl.Categorical).cast(pl.String)
+        )
         if (model == identity).equals(target):
             return model, identity, True
+    model, probe = table["model"].cast(pl.String), table["probe"].cast(pl.String)
     for pattern in _PREFIXES:
         for rows in 1000, len(table):  # most patterns fail on the first rows
             first, second = (s.head(rows).str.extract(pattern) for s in (model, probe))

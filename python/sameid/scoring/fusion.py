@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sameid.core.arrays import Array, as_matrix, check_finite
+from sameid.core.arrays import Array, as_matrix, blocks, check_finite
 from sameid.core.errors import SameIdError, check_number
 from sameid.scoring.calibration import Calibration
 from sameid.scoring.labels import both_kinds
+
+_BLOCK_TRIALS = 2**20
 
 
 class Fusion:
@@ -39,15 +41,16 @@ class Fusion:
 
     def transform(self, scores: Array, quality: Array | None = None) -> Array:
         """Log-likelihood ratios ``(N,)``. A trial that no system scored gets 0: no evidence."""
-        present = ~np.isnan(scores)
         llrs = np.zeros(len(scores))
-        waiting = present.any(1)
-        while waiting.any():
-            pattern = present[waiting.argmax()]
-            rows = (present == pattern).all(1)
-            systems = tuple(np.flatnonzero(pattern).tolist())
-            llrs[rows] = self._fuse(systems, scores[rows], _rows(quality, rows))
-            waiting &= ~rows
+        for block in blocks(len(scores), _BLOCK_TRIALS):
+            present = ~np.isnan(scores[block])
+            waiting = present.any(1)
+            while waiting.any():
+                chosen = (present == (pattern := present[waiting.argmax()])).all(1)
+                rows = block.start + np.flatnonzero(chosen)
+                systems = tuple(np.flatnonzero(pattern).tolist())
+                llrs[rows] = self._fuse(systems, scores[rows], _rows(quality, rows))
+                waiting &= ~chosen
         return llrs
 
     def _fuse(self, systems: tuple[int, ...], scores: Array, quality: Array | None) -> Array:
