@@ -80,17 +80,17 @@ def large(folder):
 
 
 def streaming(folder):
-    """An EM iteration on 20 M frames, in memory and from the page cache: the best of 3 turns."""
+    """An EM iteration on 20 M frames, in memory and from the page cache: the best of 2 turns."""
     mapped, seconds, found = frame_file(folder, 2 * 10**7), {}, []
     sources = {
-        "in memory": np.array(mapped),
+        "in memory": np.fromfile(mapped.filename, np.float32).reshape(mapped.shape),
         "a memory map": mapped,
         "stored recordings of 1,000 frames": [
             spilled(mapped[x]) for x in blocks(len(mapped), 1000)
         ],
     }
     os.sync()
-    for name, frames in [*sources.items()] * 3:
+    for name, frames in [*sources.items()] * 2:
         with sameid.memory("1M"), measured(name, seconds.setdefault(name, [])):
             found.append(sameid.GMM(init=START, max_iter=1).fit(frames).means_)
         assert (found[-1] == found[0]).all()

@@ -27,6 +27,13 @@ CONNECT_SECONDS = 5
 WORKER_SECONDS = 60  # how long work waits while the cluster has no worker
 _MOST_LOCAL = 256
 _AHEAD = 4  # jobs for each of the workers' threads
+_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1 PB",
+    # A local cluster has no dashboard, and sampling for one takes the workers' processor time.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 @contextmanager
@@ -48,7 +55,7 @@ def cluster(client: Any) -> Iterator[None]:
     if not isinstance(client, Client | str):
         raise SameIdError(f"a cluster is a Dask client, an address or local:N, not {client!r}")
     with (
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}),
+        dask.config.set(_SETTINGS),
         _connected(client) if isinstance(client, str) else nullcontext(client) as connected,
         setting(CLUSTER, _Dask(connected)),
     ):

@@ -14,6 +14,7 @@ from sameid.core.stores import Stored, kept, on_disk, read
 
 SHARD_FRAMES = 2**18
 _PILOT_FRAMES = 4096
+_GAP = 1024  # more frames than this between two wanted ones are not read from disk
 _BATCH_RECORDINGS = 256
 _BATCH_FRAMES = 2**20
 
@@ -130,8 +131,11 @@ class Frames:
         cuts, parts = np.searchsorted(positions, edges), []
         owners = np.searchsorted(self.starts, edges, side="right") - 1
         for at in np.flatnonzero(np.diff(cuts)).tolist():
-            own = positions[cuts[at] : cuts[at + 1]] - self.starts[owners[at]]
-            parts.append(self.part(int(owners[at]), int(own[0]), int(own[-1]) + 1)[own - own[0]])
+            number = int(owners[at])
+            own = positions[cuts[at] : cuts[at + 1]] - self.starts[number]
+            apart = not self._lazy and on_disk(self._items[number])
+            for run in np.split(own, 1 + np.flatnonzero(np.diff(own) > _GAP) if apart else []):
+                parts.append(self.part(number, int(run[0]), int(run[-1]) + 1)[run - run[0]])
         taken = np.concatenate(parts)
         if not np.isfinite(taken).all():
             self._refuse_values()
