@@ -10,7 +10,7 @@ from commands import sameid as process
 from PIL import Image
 
 import sameid
-from sameid.cli import main
+from sameid.cli import execute
 from sameid.experiment.voices import synthesize
 
 pytestmark = pytest.mark.filterwarnings("default::sameid.SameIdWarning")
@@ -23,7 +23,7 @@ def command(capsys, monkeypatch):
     def run(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["sameid", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            main()
+            execute()
         out, error = capsys.readouterr()
         assert stop.value.code == status and "Traceback" not in error, error
         return json.loads(out) if "--json" in arguments else out + error

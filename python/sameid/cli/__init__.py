@@ -58,11 +58,16 @@ def _show_warning(message: Warning | str, *details: object, **more: object) -> N
 
 
 def main() -> None:
-    """Run the command. Bad input ends with a message and status 2, and no decision with 3."""
-    warnings.showwarning = _show_warning
+    """The entry point: ``execute``, in a process that does nothing else."""
     if {*sys.argv[1:2]} & {"verify", "compare", "info"}:
         gc.disable()  # these are mostly imports, and collecting is a fifth of their time
     atexit.register(gc.freeze)  # spares the last collection
+    execute()
+
+
+def execute() -> None:
+    """Run the command. Bad input ends with a message and status 2, and no decision with 3."""
+    warnings.showwarning = _show_warning
     try:
         app(prog_name="sameid")
     except Exception as error:
