@@ -180,6 +180,7 @@ def test_a_listed_file_may_enrol_and_probe_but_not_meet_itself(tmp_path):
 
 def test_the_default_makes_few_errors_on_att(att, tmp_path):
     results = sameid.run(att / "protocol.csv", tmp_path)["default"]
+    assert results["dev"]["eer"] + results["eval"]["eer"] < 2 * 0.05
     assert results["dev"]["eer"] < 0.02 and results["eval"]["eer"] < 0.1
 
 
