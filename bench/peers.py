@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from sameid.io import kaldi
+from sameid.io.kaldi_models import binary_gmm
 
 
 def _shell(script, folder):
@@ -30,16 +31,8 @@ def kaldi_ivectors(ubm, recordings, program):
     """Seconds for each recording at rank 400, given its posteriors."""
     if not shutil.which("ivector-extractor-init"):
         return None
-    parts = {
-        "WEIGHTS": ubm.weights_,
-        "MEANS_INVVARS": ubm.means_ / ubm.variances_,
-        "INV_VARS": 1 / ubm.variances_,
-    }
-    body = b"".join(
-        f"<{name}> ".encode() + kaldi.binary_array(np.float32(x)) for name, x in parts.items()
-    )
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "ubm").write_bytes(b"\0B<DiagGMM> " + body + b"</DiagGMM> ")
+        Path(folder, "ubm").write_bytes(binary_gmm(ubm))
         _shell(
             "gmm-global-to-fgmm ubm full; ivector-extractor-init --ivector-dim=400"
             " --use-weights=false full model",

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,25 +21,6 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."),
 ]
-
-
-def parse_settings(given: list[str] | None) -> dict[str, Any]:
-    """The values of ``--set``, by name."""
-    return dict(map(_parse_setting, given or ()))
-
-
-def _parse_setting(text: str) -> tuple[str, Any]:
-    from sameid import SameIdError
-
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals or "." not in key:
-        raise SameIdError(
-            f"--set takes STEP.OPTION=VALUE, such as gmm.n_components=64, not {text!r}"
-        )
-    try:
-        return key.lower(), json.loads(value.lower())
-    except ValueError:
-        return key.lower(), value
 
 
 def print_json(results: object) -> None:

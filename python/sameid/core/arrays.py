@@ -116,13 +116,9 @@ class Groups:
 
     def batches(self, samples: int) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of whole groups of about ``samples`` samples: (groups, their samples, starts)."""
-        first = 0
-        while first < len(self):
-            reach = np.searchsorted(self.starts, self.starts[first] + samples, side="right") - 1
-            last = max(int(reach), first + 1)
-            starts = self.starts[first : last + 1]
-            yield slice(first, last), self.order[starts[0] : starts[-1]], starts - starts[0]
-            first = last
+        for run in whole_runs(self.starts, samples):
+            starts = self.starts[run.start : run.stop + 1]
+            yield run, self.order[starts[0] : starts[-1]], starts - starts[0]
 
     def totals(self, values: Array) -> Array:
         """Each group's sum of rows, added in float64 and given in the rows' own type."""
@@ -130,6 +126,16 @@ class Groups:
         for groups, rows, starts in self.batches(max(1, 2**20 // values[:1].size)):
             totals[groups] = run_sums(values[rows], starts)
         return totals
+
+
+def whole_runs(starts: Array, rows: int, most: int | None = None) -> Iterator[slice]:
+    """Runs of the parts between ``starts``: up to ``most`` that fit in ``rows``, or else one."""
+    first = 0
+    while first < len(starts) - 1:
+        reach = np.searchsorted(starts, starts[first] + rows, side="right") - 1
+        last = min(max(int(reach), first + 1), first + (most or len(starts)))
+        yield slice(first, last)
+        first = last
 
 
 def run_sums(values: Array, starts: Array) -> Array:

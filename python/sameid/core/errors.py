@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from sameid.core.context import setting
+
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
@@ -52,11 +54,8 @@ def warn(message: str) -> None:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hold back warnings and remarks, for trial runs that the user did not ask for."""
-    token = QUIET.set(True)
-    try:
+    with setting(QUIET, True):
         yield
-    finally:
-        QUIET.reset(token)
 
 
 def near(name: object, known: Iterable[object]) -> str:

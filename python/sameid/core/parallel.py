@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from sameid.core.context import setting
 from sameid.core.errors import SameIdError, check_count
 
 Item = TypeVar("Item")
@@ -25,21 +26,18 @@ def threads(count: int) -> Iterator[None]:
     Results are the same, bit for bit, for any count.
     """
     check_count("the number of threads", count)
-    token = _chosen.set(int(count))
-    try:
+    with setting(_chosen, int(count)):
         yield
-    finally:
-        _chosen.reset(token)
 
 
 def thread_count() -> int:
     """The count from ``threads``, else ``SAMEID_THREADS``, else what affinity and quota allow."""
     if chosen := _chosen.get():
         return chosen
-    if setting := os.environ.get("SAMEID_THREADS", "").strip():
-        if not setting.isdecimal() or int(setting) < 1:
-            raise SameIdError(f"SAMEID_THREADS must be a whole number from 1 up, not {setting!r}")
-        return int(setting)
+    if text := os.environ.get("SAMEID_THREADS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise SameIdError(f"SAMEID_THREADS must be a whole number from 1 up, not {text!r}")
+        return int(text)
     return _usable_processors()
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from sameid.core.context import setting
 from sameid.core.errors import QUIET
 
 if TYPE_CHECKING:
@@ -21,19 +22,16 @@ def progress() -> Iterator[None]:
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    with Progress(
+    display = Progress(
         *columns,
         TimeElapsedColumn(),
         console=console,
         transient=True,
         redirect_stdout=False,
         disable=not console.is_terminal,
-    ) as display:
-        token = _display.set(display)
-        try:
-            yield
-        finally:
-            _display.reset(token)
+    )
+    with display, setting(_display, display):
+        yield
 
 
 def remark(message: str) -> None:

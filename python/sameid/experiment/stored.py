@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from sameid.core.errors import SameIdError, UnusableSamples
-from sameid.features.front_end import FrontEnd
+from sameid.features.front_end import front_end_depth
 from sameid.io.files import PathLike
 from sameid.io.storage import fingerprint
 from sameid.models.system import System
@@ -72,7 +72,7 @@ def named_samples(gallery: Gallery, names: Sequence[str], embeddings: PathLike |
 
 def check_kind(gallery: Gallery, embeddings: object) -> None:
     """Refuse embeddings for a model of files, and files for a model of vectors."""
-    reads_files = any(isinstance(step, FrontEnd) for step in gallery.front_end[:1])
+    reads_files = bool(front_end_depth(gallery.front_end))
     if reads_files != (not embeddings):
         wanted = "reads files, so leave out" if reads_files else "scores vectors; give them with"
         raise SameIdError(f"this model {wanted} --embeddings")

@@ -16,7 +16,7 @@ from sameid.experiment.corpus import Corpus
 from sameid.experiment.folds import brought_forward, each_fold, shares_ubm, training_note
 from sameid.experiment.recipes import settings_of
 from sameid.experiment.results import SystemRun
-from sameid.features.front_end import FrontEnd
+from sameid.features.front_end import front_end_depth
 from sameid.io.protocol import Protocol, sessions_of
 from sameid.io.tables import LINE
 from sameid.models.fitting import Batch, fit_steps, fit_together, label_free_depth, twin_of
@@ -40,7 +40,7 @@ def train_and_test(
     if protocol.folded:
         yield from _test_folds(corpus, systems)
         return
-    rows, start = _parts(protocol), int(isinstance(systems[0].steps[0], FrontEnd))
+    rows, start = _parts(protocol), front_end_depth(systems[0].steps)
     batch = _batch(protocol, rows[0], [corpus.samples_of(part) for part in rows], start)
     del corpus  # the features can go once the next step has used them
     if split_by is None:
@@ -118,7 +118,7 @@ def _test_apart(system: System, protocol: Protocol, batch: Batch, column: str) -
 
 def _test_folds(corpus: Corpus, systems: list[System]) -> Iterator[tuple[System, Outcome]]:
     """Steps that people outside all folds can train are trained once; the rest for each fold."""
-    protocol, start = corpus.protocol, int(isinstance(systems[0].steps[0], FrontEnd))
+    protocol, start = corpus.protocol, front_end_depth(systems[0].steps)
 
     def once(system: System) -> int:
         return label_free_depth(system) if shares_ubm(protocol) else start

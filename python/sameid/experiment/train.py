@@ -9,7 +9,7 @@ from sameid.experiment.cache import caching
 from sameid.experiment.corpus import training_protocol
 from sameid.experiment.recipes import choose_systems
 from sameid.experiment.run import corpora
-from sameid.features.front_end import FrontEnd
+from sameid.features.front_end import front_end_depth
 from sameid.io.files import PathLike
 from sameid.io.protocol import sessions_of
 from sameid.models.fitting import Batch
@@ -41,7 +41,7 @@ def train(
     remark(f"{len(protocol.table)} samples of {protocol.table['identity'].n_unique()} people")
     with caching(cache):
         corpus, (model,) = corpora(protocol, chosen, embeddings, skip_unreadable).pop()
-        rows, depth = corpus.protocol.table, int(isinstance(model.steps[0], FrontEnd))
+        rows, depth = corpus.protocol.table, front_end_depth(model.steps)
         batch = Batch.of([corpus.samples], rows["identity"], protocol.files(rows["path"]), depth)
         del corpus  # the features can go once the next step has used them
         return model._fit(batch, sessions_of(rows))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
@@ -44,14 +44,17 @@ class Audio:
 Recording = Audio | str | os.PathLike[str]
 
 
-class _Excerpt(NamedTuple):
-    file: object
+class Excerpt(NamedTuple):
+    """A file, and which seconds and channel of it a recording's name stands for."""
+
+    file: Any
     start: float = 0
     end: float | None = None
     channel: int | None = None
 
     @classmethod
-    def of(cls, recording: object) -> "_Excerpt":
+    def of(cls, recording: object) -> "Excerpt":
+        """The whole recording, unless its name is no file's and matches ``EXCERPT``."""
         name = os.fsdecode(recording) if isinstance(recording, str | os.PathLike) else ""
         if not (found := EXCERPT.fullmatch(name)) or Path(name).is_file():
             return cls(recording)
@@ -79,7 +82,7 @@ def rate_of(recording: Recording) -> int:
     """The sample rate in Hz. Only a file's header is read, and checked."""
     if isinstance(recording, Audio):
         return _checked_rate(recording.rate)
-    excerpt = _Excerpt.of(recording)
+    excerpt = Excerpt.of(recording)
     with _opened(excerpt.file) as file:
         excerpt.span(file)
         return int(file.samplerate)
@@ -90,7 +93,7 @@ def read_audio(recording: Recording, channel: int | None = None) -> tuple[Array,
     if isinstance(recording, Audio):
         samples, rate = _scaled(recording.samples), rate_of(recording)
     else:
-        excerpt = _Excerpt.of(recording)
+        excerpt = Excerpt.of(recording)
         channel = channel if excerpt.channel is None else excerpt.channel
         with _opened(excerpt.file) as file:
             samples, rate = _decoded(file, excerpt.span(file)), int(file.samplerate)

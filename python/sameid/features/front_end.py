@@ -1,7 +1,7 @@
 """What the front ends share: files in parallel, and every failure reported at once."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from sameid.core.reporting import stage
 from sameid.core.stores import Stored, kept, mapped
 from sameid.core.workplace import computed, is_plain
 from sameid.features.archives import split_archive
-from sameid.features.audio import EXCERPT
+from sameid.features.audio import Excerpt
 from sameid.features.images import Photo
 
 _BATCH_FILES = 16  # in one entry of the cache, and one task of a cluster
@@ -100,9 +100,9 @@ class _Files:
     def __init__(self, items: list[Any], source: Callable[[Any], Any]) -> None:
         self.items = [*map(_located, items)]
         paths = [x for x in map(source, self.items) if isinstance(x, Path)]
-        cut = {x: Path(m[1]) for x in paths if (m := EXCERPT.fullmatch(str(x))) and not x.is_file()}
-        self.excerpted = sorted(set(cut.values()))  # the cache goes by the content of every Path
-        holders = (str(_holder(cut.get(path, path))) for path in paths)
+        files = [Path(Excerpt.of(path).file) for path in paths]
+        self.excerpted = sorted({*files} - {*paths})  # the cache goes by the content of every Path
+        holders = (str(_holder(file)) for file in files)
         self.present = [name for name in holders if os.access(name, os.R_OK)]
         self.whole = len(self.present) == len(paths)
 
@@ -134,3 +134,8 @@ def _attempt_all(function: Callable[[Any], Any], files: _Files) -> list[tuple[An
 def name_of(item: object, position: int) -> str:
     """How messages refer to a sample."""
     return os.fsdecode(item) if isinstance(item, str | os.PathLike) else f"sample {position}"
+
+
+def front_end_depth(steps: Sequence[Any]) -> int:
+    """1 if the first of a system's steps reads files, and else 0."""
+    return int(isinstance(steps[0], FrontEnd)) if steps else 0

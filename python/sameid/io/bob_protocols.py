@@ -49,8 +49,6 @@ def read_bob_protocol(folder: Path, root: Path | None = None, keyed: bool = Fals
             sides = {"model": "enroll_template_id", "probe": "probe_template_id"}
             listed = read_table(matching, list(sides.values()))
             trials.append(listed.select(group=pl.lit(group), **sides, **{LINE: LINE}))
-        if path.name == "for_probes.lst":  # Bob's own lists repeat probes
-            part = part.unique(["path", "identity"], maintain_order=True)
         parts.append(part)
     table = pl.concat(parts, how="diagonal_relaxed").fill_null("")
     table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings

@@ -1,4 +1,4 @@
-"""Kaldi's way of enrolling several vectors: average them first, and preprocess the mean."""
+"""Enrolling several vectors by their mean, and Kaldi's way of it: preprocess that mean."""
 
 from typing import Any, Self
 
@@ -12,7 +12,32 @@ from sameid.models.system import System, uncalibrated
 from sameid.scoring.scorer import Models, Probes, Scorer
 
 
-class AverageFirst(Scorer):
+class Averaging(Scorer):
+    """Base of the scorers that enrol a person's mean vector with an ``_inner`` scorer.
+
+    A record is a sum of vectors, then their count.
+    """
+
+    @property
+    def _inner(self) -> Scorer:
+        raise NotImplementedError
+
+    def _records(self, X: Any) -> Array:
+        vectors = as_vectors(X)
+        check_finite(vectors, "vectors")
+        return np.concatenate([vectors, np.ones((len(vectors), 1))], 1, dtype=np.float32)
+
+    def _joined(self, *arguments: Any) -> Probes:
+        return self._inner._joined(*arguments)
+
+    def _probe_offsets(self, *arguments: Any) -> Array | None:
+        return self._inner._probe_offsets(*arguments)
+
+    def _against(self, *arguments: Any) -> Models:
+        return self._inner._against(*arguments)
+
+
+class AverageFirst(Averaging):
     """Scores as Kaldi's recipes do, with a ``system`` of vector transformers and a PLDA.
 
     A ``System`` puts each enrolment vector through its steps. This puts a person's mean through
@@ -31,29 +56,15 @@ class AverageFirst(Scorer):
         return self
 
     @property
-    def _plda(self) -> PLDA:
+    def _inner(self) -> PLDA:
         if type(plda := self.system.steps[-1]) is not PLDA or self.system.norm is not None:
             raise SameIdError("AverageFirst needs a system that ends in PLDA and has no norm")
         return plda
 
-    def _records(self, X: Any) -> Array:
-        vectors = as_vectors(X)
-        check_finite(vectors, "vectors")
-        return np.concatenate([vectors, np.ones((len(vectors), 1))], 1, dtype=np.float32)
-
     def _models(self, records: Array, starts: Array) -> Models:
         counts = records[:, -1:]
-        means = self._plda._records(self.system.transform(records[:, :-1] / counts))
-        return self._plda._models(means * counts, starts)
+        means = self._inner._records(self.system.transform(records[:, :-1] / counts))
+        return self._inner._models(means * counts, starts)
 
     def _probes(self, X: Any) -> Probes:
-        return self._plda._probes(self.system.transform(X))
-
-    def _joined(self, *arguments: Any) -> Probes:
-        return self._plda._joined(*arguments)
-
-    def _probe_offsets(self, *arguments: Any) -> Array | None:
-        return self._plda._probe_offsets(*arguments)
-
-    def _against(self, *arguments: Any) -> Models:
-        return self._plda._against(*arguments)
+        return self._inner._probes(self.system.transform(X))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sameid.core.arrays import Array, as_matrix, blocks, check_finite
+from sameid.core.arrays import Array, as_matrix, blocks, check_finite, whole_runs
 from sameid.core.errors import SameIdError
 from sameid.core.stores import Stored, kept, on_disk, read
 
@@ -111,12 +111,7 @@ class Frames:
 
     def batches(self) -> Iterator[slice]:
         """Runs of whole recordings, few enough to read at once."""
-        first = 0
-        while first < len(self):
-            reach = np.searchsorted(self.starts, self.starts[first] + _BATCH_FRAMES, "right") - 1
-            last = min(max(int(reach), first + 1), first + _BATCH_RECORDINGS)
-            yield slice(first, last)
-            first = last
+        return whole_runs(self.starts, _BATCH_FRAMES, _BATCH_RECORDINGS)
 
     def recordings(self, rows: slice) -> Any:
         """Those recordings, unread, as a sequence that pickles without the others."""

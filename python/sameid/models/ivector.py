@@ -141,9 +141,8 @@ class IVector(Transformer):
 
 def _total(rows: Any) -> Array:
     """The float64 sum of an array's rows, which may be on disk."""
-    first, *others = blocks(len(rows), 256)
-    parts = (np.asarray(rows[part]).sum(0, dtype=np.float64) for part in others)
-    return sum(parts, np.asarray(rows[first]).sum(0, dtype=np.float64))
+    parts = (np.asarray(rows[part]).sum(0, dtype=np.float64) for part in blocks(len(rows), 256))
+    return sum(parts, np.zeros(rows.shape[1:]))
 
 
 class _Trainer(SubspaceTrainer):

@@ -2,18 +2,17 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import clone
 
-from sameid.core.arrays import Array, Identities, check_finite
+from sameid.core.arrays import Array, Identities
 from sameid.core.errors import SameIdError
+from sameid.models.averaging import Averaging
 from sameid.models.cosine import Cosine
 from sameid.models.plda import PLDA
-from sameid.models.scatter import as_vectors
 from sameid.scoring.scorer import Models, Probes, Scorer
 
 
-class MeanVector(Scorer):
+class MeanVector(Averaging):
     """A ``scorer``, ``Cosine`` or ``PLDA``, that enrols a person's mean vector as one sample.
 
     Bare, ``PLDA`` counts the samples, and ``Cosine`` scales each to length 1 before the mean.
@@ -31,27 +30,20 @@ class MeanVector(Scorer):
         self.scorer = clone(self.scorer).fit(X, identities)
         return self
 
+    @property
+    def _inner(self) -> Scorer:
+        return self.scorer
+
     def _check_settings(self) -> None:
         if type(self.scorer) not in (Cosine, PLDA):
             raise SameIdError(f"MeanVector needs Cosine or PLDA, not {type(self.scorer).__name__}")
 
     def _records(self, X: Any) -> Array:
         self._check_settings()
-        vectors = as_vectors(X)
-        check_finite(vectors, "vectors")
-        return np.concatenate([vectors, np.ones((len(vectors), 1))], 1, dtype=np.float32)
+        return super()._records(X)
 
     def _models(self, records: Array, starts: Array) -> Models:
         return self.scorer._models(self.scorer._records(records[:, :-1] / records[:, -1:]), starts)
 
     def _probes(self, X: Any) -> Probes:
         return self.scorer._probes(X)
-
-    def _joined(self, *arguments: Any) -> Probes:
-        return self.scorer._joined(*arguments)
-
-    def _probe_offsets(self, *arguments: Any) -> Array | None:
-        return self.scorer._probe_offsets(*arguments)
-
-    def _against(self, *arguments: Any) -> Models:
-        return self.scorer._against(*arguments)
