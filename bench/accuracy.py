@@ -20,7 +20,9 @@ parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--threads", type=int, default=2)
 given = parser.parse_args()
 
-systems = choose_systems(given.systems, {}, "embedding" if given.embeddings else given.kind)
+systems = choose_systems(
+    given.systems, {}, "embedding" if given.embeddings else given.kind, sameid.recipe
+)
 seeded = {
     x for system in systems.values() for x in settings_of(system) if x.endswith(".random_state")
 }

@@ -12,11 +12,13 @@ void bind_base(py::module_& module) {
     return names;
   });
 
-  module.def("pack", [](py::array matrix, py::array panels) {
+  module.def("pack", [](py::array matrix, bool transposed, py::array panels) {
     with_precision(matrix, [&]<class T>(T) {
       const auto source = matrix_of<const T>(matrix);
-      const auto target = panels_of<T>(panels, source.rows, source.columns);
-      released(1, [&](Workers&) { Product<T>::pack(source, target); });
+      const auto target = transposed ? panels_of<T>(panels, source.columns, source.rows)
+                                     : panels_of<T>(panels, source.rows, source.columns);
+      const auto pack = transposed ? Product<T>::pack_transposed : Product<T>::pack;
+      released(1, [&](Workers&) { pack(source, target); });
     });
   });
 

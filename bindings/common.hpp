@@ -104,6 +104,7 @@ void bind_base(py::module_& module);
 void bind_factors(py::module_& module);
 void bind_features(py::module_& module);
 void bind_gmm(py::module_& module);
+void bind_hmm(py::module_& module);
 void bind_plda(py::module_& module);
 void bind_scoring(py::module_& module);
 

@@ -104,7 +104,9 @@ void bind_gmm(py::module_& module) {
   });
 
   module.def("log_ratios", [](py::tuple recordings, py::tuple model, py::array changes,
-                              py::array out, int threads) {
+                              py::object world_weight, py::array out, int threads) {
+    std::optional<double> weight;
+    if (!world_weight.is_none()) weight = world_weight.cast<double>();
     with_mixture(recordings, model,
                  [&]<class T>(auto kernels, const Frames& frames, const Mixture<T>& mixture) {
                    const auto tables = matrix_of<const T>(changes);
@@ -114,7 +116,7 @@ void bind_gmm(py::module_& module) {
                            "a table for each model");
                    const auto scores = matrix_of<float>(out, tables.rows, frames.recordings());
                    released(threads, [&](Workers& workers) {
-                     kernels.log_ratios(workers, frames, mixture, tables, scores);
+                     kernels.log_ratios(workers, frames, mixture, tables, weight, scores);
                    });
                  });
   });

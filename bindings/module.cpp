@@ -6,6 +6,7 @@ PYBIND11_MODULE(SAMEID_MODULE, module) {
   bind_factors(module);
   bind_features(module);
   bind_gmm(module);
+  bind_hmm(module);
   bind_plda(module);
   bind_scoring(module);
 }

@@ -106,6 +106,23 @@ inline unsigned lanes_above(V a, V b) {
 #endif
 }
 
+// Lane i is lane kPicks[i] of a followed by b.
+template <class T, std::size_t... kPicks>
+inline Vec<T> shuffled(Vec<T> a, Vec<T> b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kPicks...);
+#else
+  return __builtin_shuffle(a, b, Mask<T>{kPicks...});
+#endif
+}
+
+// The last lane of `earlier`, then all but the last of `later`.
+inline Vec<float> shifted_in(Vec<float> earlier, Vec<float> later) {
+  return [&]<std::size_t... kLane>(std::index_sequence<kLane...>) {
+    return shuffled<float, (kLane + kLanes<float> - 1)...>(earlier, later);
+  }(std::make_index_sequence<kLanes<float>>{});
+}
+
 // A square of vectors that can be transposed in registers.
 template <class T>
 struct Square {
@@ -128,13 +145,7 @@ struct Square {
  private:
   template <Index kBit, Index kHalf, std::size_t... kLane>
   static Vec<T> mix(Vec<T> a, Vec<T> b, std::index_sequence<kLane...>) {
-#if defined(__clang__)
-    return __builtin_shufflevector(a, b,
-                                   ((kLane & ~kBit) + kHalf + (kLane & kBit ? kLanes<T> : 0))...);
-#else
-    return __builtin_shuffle(
-        a, b, Mask<T>{((kLane & ~kBit) + kHalf + (kLane & kBit ? kLanes<T> : 0))...});
-#endif
+    return shuffled<T, ((kLane & ~kBit) + kHalf + (kLane & kBit ? kLanes<T> : 0))...>(a, b);
   }
 };
 

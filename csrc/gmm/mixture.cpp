@@ -217,6 +217,32 @@ double sum_range(Workers& workers, const Frames& frames, Range range, const Mixt
   return log_likelihood;
 }
 
+// The sum over a block's frames of change_c, at the c with the highest world_c + share * change_c.
+template <class T>
+double synchronous_total(const T* world, const T* changes, Index components, Index frames,
+                         T share) {
+  constexpr Index kAtOnce = 4;
+  double total = 0;
+  for (Index first = 0; first < frames; first += kAtOnce * kLanes<T>) {
+    Vec<T> best[kAtOnce], chosen[kAtOnce] = {};
+    std::ranges::fill(best, splat(-std::numeric_limits<T>::infinity()));
+    for (Index c = 0; c < components; ++c)
+#pragma GCC unroll 4
+      for (Index v = 0; v < kAtOnce; ++v) {
+        const Index at = c * kBlockFrames + first + v * kLanes<T>;
+        const Vec<T> change = load(changes + at);
+        const Vec<T> value = multiply_add(splat(share), change, load(world + at));
+        chosen[v] = value > best[v] ? change : chosen[v];
+        best[v] = maximum(best[v], value);
+      }
+    for (Index t = 0; t < std::min(kAtOnce * kLanes<T>, frames - first); ++t) {
+      require_finite(best[t / kLanes<T>][t % kLanes<T>]);
+      total += chosen[t / kLanes<T>][t % kLanes<T>];
+    }
+  }
+  return total;
+}
+
 }  // namespace
 
 template <class T>
@@ -264,10 +290,13 @@ void MixtureKernels<T>::statistics(Workers& workers, const Frames& frames,
 template <class T>
 void MixtureKernels<T>::log_ratios(Workers& workers, const Frames& frames,
                                    const Mixture<T>& mixture, Matrix<const T> changes,
-                                   Matrix<float> out) {
+                                   std::optional<double> world_weight, Matrix<float> out) {
   constexpr Index kModelsAtOnce = 32;  // they share the mixture's own likelihoods
   const Index components = mixture.table.rows, groups = ceil_div(changes.rows, kModelsAtOnce);
   const Index size = components * kBlockFrames;
+  const auto table_of = [&](Index model) {
+    return Matrix<const T>{changes[model], components, changes.columns / components};
+  };
   workers.run(
       frames.recordings() * groups,
       [&] { return std::pair(Aligner<T>(mixture, 0), Buffer<T>(size)); },
@@ -280,12 +309,19 @@ void MixtureKernels<T>::log_ratios(Workers& workers, const Frames& frames,
         for_each_block(frames.range_of(recording), kBlockFrames, [&](Range range) {
           workers.check();
           aligner.score(frames, range, shared);
+          if (world_weight) {
+            for (Index m = models.begin; m < models.end; ++m) {
+              aligner.block.apply(table_of(m), values);
+              totals[m - models.begin] +=
+                  synchronous_total<T>(shared, values, components, range.size(), 1 - *world_weight);
+            }
+            return;
+          }
           std::copy_n(shared, size, values);
           const double reference = aligner.posteriors.normalise(range.size());
           for (Index m = models.begin; m < models.end; ++m) {
             std::copy_n(shared, size, values);
-            aligner.block.apply({changes[m], components, changes.columns / components}, values,
-                                Write::kAdd);
+            aligner.block.apply(table_of(m), values, Write::kAdd);
             totals[m - models.begin] += aligner.posteriors.normalise(range.size()) - reference;
           }
         });

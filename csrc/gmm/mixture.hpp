@@ -39,9 +39,12 @@ struct MixtureKernels {
                          const MixtureSums<float>& out);
   // The mean over a recording's frames of ln p(frame | model) - ln p(frame | mixture), into
   // `out` (models, recordings). A row of `changes` is a model's table less the mixture's: the
-  // first D + 1 columns of it, if the variances are the same, or all 2D + 1.
+  // first D + 1 columns of it, if the variances are the same, or all 2D + 1. With a
+  // `world_weight`, each frame counts in one component alone, the best for that mean of the two
+  // sides (synchronous alignment; Idiap 2003, 2.2).
   static void log_ratios(Workers& workers, const Frames& frames, const Mixture<T>& mixture,
-                         Matrix<const T> changes, Matrix<float> out);
+                         Matrix<const T> changes, std::optional<double> world_weight,
+                         Matrix<float> out);
 };
 
 }  // namespace sameid

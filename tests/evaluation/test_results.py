@@ -18,6 +18,7 @@ from sameid import Calibration, SameIdError, evaluate
 from sameid.cli.evaluate import print_results
 from sameid.evaluation import plots
 from sameid.experiment.results import SystemRun, write_results
+from sameid.experiment.run_folder import RunFolder
 from sameid.io.scores import read_scores
 
 HOSTILE = "<b>=1+1 $^$ 声"
@@ -40,7 +41,9 @@ def runs(make_trials):
 @pytest.fixture(scope="module")
 def folder(runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    results = write_results(folder, runs, title=HOSTILE, notes=[HOSTILE], by=["room", "seconds"])
+    results = write_results(
+        RunFolder(folder, []), runs, title=HOSTILE, notes=[HOSTILE], by=["room", "seconds"]
+    )
     assert json.loads((folder / "results.json").read_text()) == results
     return folder
 
@@ -94,7 +97,7 @@ def test_trials_within_a_session_stay_out_of_calibration(make_trials, tmp_path):
     plain = make_trials(0).with_columns(same_session=pl.col("target") & (pl.col("room") == "hall"))
     easy = plain.with_columns(pl.col("score") + 50 * pl.col("same_session"))
     runs = {"plain": SystemRun({"dev": plain}), "easy": SystemRun({"dev": easy})}
-    write_results(tmp_path, runs, title="", quality=["seconds"])
+    write_results(RunFolder(tmp_path, []), runs, title="", quality=["seconds"])
     first, second = (read_scores(tmp_path / name / "scores-dev.csv") for name in runs)
     apart = [table.filter(same_session=False)["llr"].to_list() for table in (first, second)]
     assert apart[0] == pytest.approx(apart[1])
@@ -104,7 +107,7 @@ def test_without_dev_nothing_is_invented(make_trials, tmp_path):
     runs = {name: SystemRun({"eval": make_trials(seed)}) for seed, name in enumerate("ab")}
     (tmp_path / "a").mkdir()
     (tmp_path / "a/scores-dev.csv").touch()
-    results = write_results(tmp_path, runs, title="", closed_set=True)
+    results = write_results(RunFolder(tmp_path, []), runs, title="", closed_set=True)
     assert list(results) == ["a", "b"] and results["a"]["closed_set"]
     assert {"eer", "rank1"} == {"eer", "rank1", "hter", "cllr"} & set(results["a"]["eval"])
     assert "no threshold" in results["a"]["notes"][0] and "not fused" in results["a"]["notes"][1]
@@ -113,7 +116,9 @@ def test_without_dev_nothing_is_invented(make_trials, tmp_path):
 
 def test_two_separable_people_and_a_lone_one(make_trials, tmp_path):
     trials = {"dev": make_trials(0, 2, 1, separation=50), "eval": make_trials(1, 1, 2, 50)}
-    results = write_results(tmp_path, {"a": SystemRun(trials), "b": SystemRun(trials)}, title="")
+    results = write_results(
+        RunFolder(tmp_path, []), {"a": SystemRun(trials), "b": SystemRun(trials)}, title=""
+    )
     assert (results["a"]["dev"]["eer"], results["fusion"]["eval"]["frr"]) == (0, 0)
     notes = " ".join(results["a"]["notes"])
     assert all(word in notes for word in ("only 2 same-person", "no confidence", "no EER"))
@@ -121,9 +126,9 @@ def test_two_separable_people_and_a_lone_one(make_trials, tmp_path):
 
 def test_unknown_and_wordy_columns_are_refused(runs, tmp_path):
     with pytest.raises(SameIdError, match="did you mean 'room'"):
-        write_results(tmp_path, runs, title="", by=["rooms"])
+        write_results(RunFolder(tmp_path, []), runs, title="", by=["rooms"])
     with pytest.raises(SameIdError, match="'room' holds 'cell'"):
-        write_results(tmp_path, runs, title="", quality=["room"])
+        write_results(RunFolder(tmp_path, []), runs, title="", quality=["room"])
 
 
 def test_the_page_is_self_contained_and_keeps_names_as_text(folder):

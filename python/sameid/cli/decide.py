@@ -27,6 +27,9 @@ def verify(
         tuple[float, float] | None,
         typer.Option(metavar="MISS FALSE_ACCEPT", help="What each kind of error costs."),
     ] = None,
+    defer: Annotated[
+        float, typer.Option(metavar="SHARE", help="Leave this share, the least sure, undecided.")
+    ] = 0,
     embeddings: Embeddings = None,
     json: Json = False,
 ) -> None:
@@ -37,17 +40,20 @@ def verify(
     known = stored.as_gallery(sameid.load(gallery), gallery)
     (sample,) = stored.named_samples(known, [file], embeddings)
     claimed = stored.identity_in(known, name)
-    decision = known.verify(claimed, sample, false_accept_rate, prior=prior, costs=costs)
+    decision = known.verify(
+        claimed, sample, false_accept_rate, prior=prior, costs=costs, defer=defer
+    )
     if json:
         print_json(asdict(decision))
     else:
+        answer = "undecided" if decision.undecided else "accepted" if decision else "rejected"
         print(
-            f"{'accepted' if decision else 'rejected'} as {name}:"
+            f"{answer} as {name}:"
             f" {_evidence(decision.llr, decision.probability, prior)}"
             + f" ({_BEYOND})"
             * decision.extrapolated
         )
-    raise typer.Exit(0 if decision else 1)
+    raise typer.Exit(3 if decision.undecided else 0 if decision else 1)
 
 
 def identify(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sameid.cli import evaluate
-from sameid.cli.output import Force, Json, print_json, print_table
+from sameid.cli.output import Confidence, Force, Json, Rule, print_json, print_table
 
 
 def command(
@@ -29,6 +29,8 @@ def command(
     p_known: Annotated[
         float, typer.Option(help="The chance that an impostor is enrolled too: compound ratios.")
     ] = 0.0,
+    rule: Rule = "logistic",
+    confidence: Confidence = None,
     json: Json = False,
     force: Force = False,
 ) -> None:
@@ -39,16 +41,18 @@ def command(
     from sameid.io.files import check_writable
     from sameid.io.scores import write_scores
     from sameid.io.tables import column_name
+    from sameid.scoring.rules import chosen_rule
 
     check_writable(out, force)
     check_number("--p-known", p_known, most=1)
+    learnt = chosen_rule(rule, confidence or ())
     options = {"columns": columns, "key_columns": key_columns}
     flags = {"distances": distances, "skip_missing": skip_missing}
     groups = evaluate.read_groups(scores, key, dev, dev_key, labelled=not dev, **options, **flags)
     training = groups.get("dev", groups["eval"])
     measures = [column_name(name) for name in quality or ()]
     check_columns(measures, list(training.values()))
-    combiner = Combiner(training, measures, prior)
+    combiner = Combiner(training, measures, prior, learnt)
     fused = combiner.apply(groups["eval"])
     if p_known:
         fused = compound(fused, p_known)
@@ -59,6 +63,6 @@ def command(
     found = combiner.describe()
     if json:
         print_json({"trials": len(fused)} | found)
-    elif found:
+    elif "weights" in found:
         terms = [*found["weights"].items(), ("(offset)", found["offset"])]
         print_table(["system", "weight"], [[name, f"{weight:.5g}"] for name, weight in terms])

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,6 +20,18 @@ GalleryFile = Annotated[Path, typer.Argument(help="The gallery's file.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="STEP.OPTION=VALUE", help="Change a setting. May be repeated."),
+]
+
+
+def extra(*names: str, help: str, metavar: str | None = None) -> Any:
+    """An option for what docs/extras.md describes."""
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Extras")
+
+
+Rule = Annotated[str, extra(metavar="KIND", help="Fuse by logistic regression, svm or mlp.")]
+Confidence = Annotated[
+    list[str] | None,
+    extra(metavar="MEASURE", help="A further input to fusion: gaussian or histogram."),
 ]
 
 

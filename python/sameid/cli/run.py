@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sameid.cli.output import Embeddings, Force, Json, Settings, print_json
+from sameid.cli.output import Confidence, Embeddings, Force, Json, Rule, Settings, extra, print_json
 from sameid.cli.scale import Cluster, Memory, NoCache, settings_and_search, working
 
 
@@ -48,6 +48,17 @@ def command(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Calibrate given this numeric column of the probes."),
     ] = None,
+    predict: Annotated[
+        str | None, extra(metavar="COLUMN", help="Classify this column, such as gender, instead.")
+    ] = None,
+    skip_missing: Annotated[
+        bool, extra("--skip-missing", help="With --predict, leave out samples with no label.")
+    ] = False,
+    password: Annotated[
+        str | None, extra(metavar="COLUMN", help="What is said; a true claim must match it too.")
+    ] = None,
+    rule: Rule = "logistic",
+    confidence: Confidence = None,
     allow_overlap: Annotated[
         bool, typer.Option("--allow-overlap", help="Let a person be in two groups (closed-set).")
     ] = False,
@@ -86,6 +97,11 @@ def command(
             split_by=split_by,
             by=by or (),
             quality=quality or (),
+            predict=predict,
+            password=password,
+            rule=rule,
+            confidence=confidence or (),
+            skip_missing=skip_missing,
             allow_overlap=allow_overlap,
             skip_unreadable=skip_unreadable,
             parquet=parquet,

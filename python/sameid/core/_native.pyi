@@ -8,7 +8,7 @@ Array = NDArray[Any]
 PANEL_BYTES: int
 
 def supported_isas() -> list[str]: ...
-def pack(matrix: Array, panels: Array, /) -> None: ...
+def pack(matrix: Array, transposed: bool, panels: Array, /) -> None: ...
 def multiply(left: Array, panels: Array, out: Array, threads: int, /) -> None: ...
 
 # features
@@ -49,7 +49,29 @@ def log_likelihoods(frames: Recordings, model: Arrays, out: Array, threads: int,
 def total_statistics(frames: Recordings, model: Arrays, out: Arrays, threads: int, /) -> float: ...
 def statistics(frames: Recordings, model: Arrays, out: Arrays, threads: int, /) -> None: ...
 def log_ratios(
-    frames: Recordings, model: Arrays, changes: Array, out: Array, threads: int, /
+    frames: Recordings,
+    model: Arrays,
+    changes: Array,
+    world_weight: float | None,
+    out: Array,
+    threads: int,
+    /,
+) -> None: ...
+
+# hmm
+PasswordForm = tuple[int, int, int, float, float | None]
+
+def score_passwords(
+    form: PasswordForm,
+    models: Array,
+    utterances: Recordings,
+    client: Array,
+    world: Array,
+    threads: int,
+    /,
+) -> None: ...
+def align_password(
+    form: PasswordForm, model: Array, utterances: Recordings, out: Array, /
 ) -> None: ...
 
 # scoring

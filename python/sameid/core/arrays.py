@@ -114,6 +114,13 @@ class Groups:
         """The number of samples in each group."""
         return np.diff(self.starts)
 
+    @property
+    def turns(self) -> Array:
+        """Each sample's place within its group, from 0."""
+        turns = np.empty(len(self.codes), np.int64)
+        turns[self.order] = np.arange(len(turns)) - np.repeat(self.starts[:-1], self.sizes)
+        return turns
+
     def batches(self, samples: int) -> Iterator[tuple[slice, Array, Array]]:
         """Runs of whole groups of about ``samples`` samples: (groups, their samples, starts)."""
         for run in whole_runs(self.starts, samples):

@@ -22,7 +22,13 @@ class Projection:
     def __init__(self, matrix: Array) -> None:
         self.width = matrix.shape[1]
         self.panels = empty_panels(len(matrix), self.width, matrix.dtype)
-        native.pack(np.ascontiguousarray(matrix), self.panels)
+        turned = matrix.strides[1] != matrix.itemsize  # the core transposes far faster than NumPy
+        native.pack(as_matrix(matrix.T if turned else matrix, "matrix"), turned, self.panels)
+
+    @classmethod
+    def onto(cls, vectors: Array) -> "Projection":
+        """The products with each row of ``(R, D)`` vectors."""
+        return cls(vectors.T)
 
     def __call__(self, rows: Array) -> Array:
         out = np.empty((len(rows), self.width), self.panels.dtype)

@@ -141,12 +141,7 @@ def _break_down(
     table: pl.DataFrame, column: str, questions: Questions, threshold: float
 ) -> dict[str, dict[str, Any]]:
     """For each value of a column: its own EER, and its error rates at the shared threshold."""
-    values, order = _categories(table[column])
-    if len(order) > _MOST_VALUES:
-        raise SameIdError(
-            f"column {column!r} has {len(order)} values; results are broken down by "
-            f"{_MOST_VALUES} at most"
-        )
+    values, order = categories(table[column])
     needed = ["score", "target", *["#model", "#identity"] * (len(order) <= _FEW_VALUES)]
     parts = table.select(*(name for name in needed if name in table.columns), values.alias("#by"))
     tables = parts.partition_by("#by", as_dict=True)
@@ -166,24 +161,30 @@ def _break_down(
     return results
 
 
-def _categories(column: pl.Series) -> tuple[pl.Series, list[str]]:
-    """Each trial's category, and the categories in order. Many numbers become four ranges."""
+def categories(column: pl.Series, ranges: bool = True) -> tuple[pl.Series, list[str]]:
+    """Each row's category, and the categories in order. Many numbers become four ``ranges``."""
     text = column.cast(pl.String).fill_null("")
     numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
     table = pl.DataFrame({"text": text, "number": numbers})
-    if numbers.n_unique() > _FEW_VALUES and (numbers.is_not_null() | (text == "")).all():
+    numeric = (numbers.is_not_null() | (text == "")).all()
+    if ranges and numeric and numbers.n_unique() > _FEW_VALUES:
         known = numbers.drop_nulls().to_numpy()
         edges = np.quantile(known, [0.25, 0.5, 0.75], method="lower")
         quarter = pl.Series(edges.searchsorted(numbers.to_numpy())).set(numbers.is_null(), None)
         ordered = pl.col("text").sort_by("number")
-        ranges = pl.format("{} to {}", ordered.first(), ordered.last()).over("quarter")
+        spans = pl.format("{} to {}", ordered.first(), ordered.last()).over("quarter")
         table = table.with_columns(quarter=quarter).with_columns(
-            text=pl.when(pl.col("quarter").is_not_null()).then(ranges).otherwise(pl.lit(""))
+            text=pl.when(pl.col("quarter").is_not_null()).then(spans).otherwise(pl.lit(""))
         )
     table = table.with_columns(pl.col("text").replace("", "(empty)"))
     order = (
         table.group_by("text").agg(pl.col("number").min()).sort("number", "text", nulls_last=True)
     )
+    if len(order) > _MOST_VALUES:
+        raise SameIdError(
+            f"column {column.name!r} has {len(order)} values; results are broken down by "
+            f"{_MOST_VALUES} at most"
+        )
     return table["text"], order["text"].to_list()
 
 

@@ -127,6 +127,20 @@ def epc(dev: Systems, test: Systems, ax: Axes | None = None) -> Axes:
     return _legend(ax, "upper center")
 
 
+def deferral(systems: Systems, ax: Axes | None = None) -> Axes:
+    """HTER among the decided trials, against the share of the least sure that are left undecided.
+
+    Both kinds of trial weigh alike. The threshold is the evaluation's, or else that of the EER.
+    """
+    ax = _axes(ax, "Trials deferred (%)", "HTER of the rest (%)")
+    for found, style in _each(systems):
+        threshold = found.eer_threshold if found.threshold is None else found.threshold
+        deferred, errors = found.roc.deferral(threshold, np.linspace(0, 0.3, 61))
+        ax.plot(100 * deferred, 100 * errors, **style)
+    ax.set(xlim=(0, 30), ylim=(0, max(0.1, ax.get_ylim()[1])))
+    return _legend(ax, "upper right")
+
+
 def scatter(
     scores: ArrayLike,
     labels: ArrayLike,

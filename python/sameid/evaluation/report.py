@@ -126,6 +126,10 @@ def _error_plots(
     if len(dev) == len(found):
         caption = "Errors on eval, at the thresholds that are best on dev."
         yield plot("Expected performance", caption, partial(plots.epc, dev, found))
+    caption = (
+        "Errors among the trials that are left, when those nearest the threshold are deferred."
+    )
+    yield plot("Deferral", caption, partial(plots.deferral, found))
     rankings = [evaluation.ranking for evaluation in found.values() if evaluation.ranking]
     if len(rankings) == len(found):
         caption = "How often the right person is among the first candidates."

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sameid.core.arrays import Array, blocks
 from sameid.core.errors import SameIdError, check_number
 from sameid.evaluation import _loops
+from sameid.scoring.deferral import margins, quantiles
 
 
 class Curve(NamedTuple):
@@ -93,6 +94,18 @@ class Roc:
         scores = np.concatenate([_spread(kind, points) for kind in (self.targets, self.nontargets)])
         thresholds = np.unique(np.concatenate([scores, np.nextafter(scores, np.inf)]))
         return Curve(thresholds, *self.rates(thresholds))
+
+    def deferral(self, threshold: float, shares: ArrayLike) -> tuple[Array, Array]:
+        """The shares that are really deferred, and the HTER of the other trials.
+
+        Those nearest the threshold are deferred, with both kinds weighing alike.
+        """
+        kinds = np.array([quantiles(self.targets), quantiles(self.nontargets)])
+        reach = margins(kinds, threshold, shares)
+        (accepted, missed), (far, passed) = (self.rates(threshold + x) for x in (-reach, reach))
+        targets, others = 1 - passed + missed, 1 - accepted + far  # those decided
+        errors = missed / np.maximum(targets, 1e-12) + far / np.maximum(others, 1e-12)
+        return 1 - (targets + others) / 2, errors / 2
 
     def equal_error(self) -> tuple[float, float, float]:
         """The interpolated EER, the HTER where the two rates are nearest, and that threshold."""

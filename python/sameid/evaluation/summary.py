@@ -10,6 +10,9 @@ Results = Mapping[str, Mapping[str, Any]]
 
 CLOSED_SET = "Closed set: the people tested were trained on; new people will fare worse."
 HEADINGS = {
+    "samples": "samples",
+    "accuracy": "accuracy %",
+    "balanced_accuracy": "mean of classes %",
     "targets": "targets",
     "nontargets": "non-targets",
     "eer": "EER %",
@@ -80,8 +83,13 @@ def _table(
 
 
 def overview(results: Results, measures: Sequence[str]) -> Table:
-    """A row for each system and group, with those of the measures that any of them has."""
+    """A row for each system and group, with those of the measures that any of them has.
+
+    Predictions of classes have their accuracies instead.
+    """
     rows = [([system, group], found) for system, group, found in groups_of(results)]
+    if any("samples" in found for _, found in rows):
+        measures = "accuracy", "balanced_accuracy"
     return _table(["system", "set"], rows, measures)
 
 
@@ -109,7 +117,8 @@ def breakdowns(results: Results) -> dict[str, Table]:
             for system, found in last.items()
             for value, rates in found["by"].get(column, {}).items()
         ]
-        tables[column] = _table(["system", column], rows, ["targets", "eer", "far", "frr"])
+        measures = "samples", "accuracy", "balanced_accuracy", "targets", "eer", "far", "frr"
+        tables[column] = _table(["system", column], rows, measures)
     return tables
 
 

@@ -12,6 +12,8 @@ import polars as pl
 from sameid.core.arrays import Array
 from sameid.core.errors import SameIdError
 
+ATTEMPT = "attempt"
+"""The column that says whether the person and the password of a trial are right."""
 _KEY = "model", "probe", "template", "identity", "side"
 _PREFIXES = r"^([^/\\]*)", r"^([^-]*)", r"^([^_]*)", r"^(.*)[/\\]", r"^(.*)-", r"^(.*)_"
 
@@ -128,7 +130,8 @@ def people_of(table: pl.DataFrame) -> tuple[pl.Series, pl.Series, bool]:
         model, identity = table.select("model", "identity").with_columns(
             pl.exclude(pl.Categorical).cast(pl.String)
         )
-        if (model == identity).equals(target):
+        same = model == identity  # with passwords, one person has non-target trials too
+        if same.equals(target) or (ATTEMPT in table.columns and same.filter(target).all()):
             return model, identity, True
     model, probe = table["model"].cast(pl.String), table["probe"].cast(pl.String)
     for pattern in _PREFIXES:

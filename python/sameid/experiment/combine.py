@@ -12,6 +12,7 @@ from sameid.evaluation.trials import align, describe, is_named, probes_of, trial
 from sameid.io.cells import to_numbers
 from sameid.scoring.fusion import Fusion, compound_llrs
 from sameid.scoring.labels import both_kinds
+from sameid.scoring.rules import Rule
 
 _FEW_TARGETS = 30
 
@@ -19,11 +20,16 @@ _FEW_TARGETS = 30
 class Combiner:
     """Learns from the labelled trials of one or more systems to give log-likelihood ratios.
 
-    ``quality`` names numeric columns that the calibration may depend on.
+    ``quality`` names numeric columns that the calibration may depend on. ``rule`` takes the place
+    of logistic regression.
     """
 
     def __init__(
-        self, tables: Mapping[str, pl.DataFrame], quality: Sequence[str] = (), prior: float = 0.5
+        self,
+        tables: Mapping[str, pl.DataFrame],
+        quality: Sequence[str] = (),
+        prior: float = 0.5,
+        rule: Rule | None = None,
     ) -> None:
         self.names = list(tables)
         trials, scores = _side_by_side(tables)
@@ -45,7 +51,7 @@ class Combiner:
             if name in trials.columns and (typical := _numbers(trials, name).median()) is not None
         }
         measures = self._quality(trials.filter(used))
-        self._fusion = Fusion(scores[used], labels[used], measures, prior)
+        self._fusion = Fusion(scores[used], labels[used], measures, prior, rule)
 
     def apply(self, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         """Every trial that any of the systems scored, with its ``llr`` and no ``score``."""
@@ -61,10 +67,16 @@ class Combiner:
         return trials.with_columns(llr=self._fusion.transform(given, self._quality(trials)))
 
     def describe(self) -> dict[str, Any]:
-        """The offset and each system's weight, for a trial that all of them scored."""
+        """The offset and each system's weight, for a trial that all of them scored; or the rule."""
         calibration = self._fusion.calibration(tuple(range(len(self.names))))
         if calibration is None:
             return {}
+        if isinstance(calibration, Rule):
+            return {
+                "rule": calibration.kind,
+                "confidence": calibration.confidence,
+                "quality": [*self._typical],
+            }
         weights = dict(zip(self.names, calibration.coef_.tolist(), strict=True))
         return {"offset": calibration.intercept_, "weights": weights, "quality": [*self._typical]}
 

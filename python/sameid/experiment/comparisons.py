@@ -8,6 +8,7 @@ import polars as pl
 
 from sameid.core.arrays import Array, Groups, take
 from sameid.core.workplace import spread
+from sameid.evaluation.trials import ATTEMPT
 from sameid.io.protocol import NAME, Protocol
 from sameid.scoring.gallery import Gallery
 
@@ -27,11 +28,22 @@ def score_group(
         rows.unique(NAME, keep="first", maintain_order=True) for rows in (enrolled, probed)
     )
     listed = protocol.listed(group)
-    taken = {*_FRONT, "llr", "same_session", *([] if listed is None else listed.columns)}
+    taken = {
+        *_FRONT,
+        "llr",
+        "same_session",
+        *[ATTEMPT] * bool(protocol.password),
+        *([] if listed is None else listed.columns),
+    }
     metadata = [pl.col(x).alias(f"probe_{x}" if x in taken else x) for x in protocol.metadata]
     left = sides.select(pl.col(NAME).alias("probe"), "identity", *metadata).cast(pl.Categorical)
     right = models.select(model="identity", template=NAME).cast(pl.Categorical)
     right = right if "template" in enrolled.columns else right.drop("template")
+    if protocol.password is not None:
+        left, right = (
+            side.with_columns(rows[protocol.password].cast(pl.Categorical).alias(name))
+            for side, rows, name in ((left, sides, "#said"), (right, models, "#enrolled"))
+        )
     if listed is None:
         table = left.join(right, how="cross", maintain_order="left_right")
         scores = _scores(gallery, probes, joined)
@@ -45,6 +57,9 @@ def score_group(
         scores = _scores(gallery, probes, joined, (at, against))
     table = table.with_columns(target=pl.col("model") == pl.col("identity"), score=scores)
     front = [*_FRONT]
+    if protocol.password is not None:
+        table = _with_attempts(table)
+        front.append(ATTEMPT)
     if "session" in protocol.metadata:
         sittings = enrolled.filter(pl.col("session") != "").select("identity", "session")
         sitting = pl.struct(pl.col("identity", "session").cast(pl.String))
@@ -53,6 +68,15 @@ def score_group(
         )
         front.append("same_session")
     return table.select(*front, pl.exclude(front))
+
+
+def _with_attempts(table: pl.DataFrame) -> pl.DataFrame:
+    """A target must also say the model's password."""
+    matches = pl.col("#said") == pl.col("#enrolled")
+    kinds = [f"{x}, {y} password" for x in ("impostor", "owner") for y in ("wrong", "right")]
+    kind = (2 * pl.col("target") + matches).replace_strict(dict(enumerate(kinds)))
+    table = table.with_columns(kind.cast(pl.Categorical).alias(ATTEMPT))
+    return table.with_columns(target=pl.col("target") & matches).drop("#said", "#enrolled")
 
 
 def _scores(

@@ -13,7 +13,7 @@ from sameid.features.faces import FaceFrontEnd
 from sameid.features.front_end import FrontEnd
 from sameid.features.images import Photo
 from sameid.io.bob_protocols import is_bob_protocol, read_bob_protocol
-from sameid.io.embeddings import Embeddings
+from sameid.io.embeddings import Embeddings, read_embeddings
 from sameid.io.eyes import EYES
 from sameid.io.files import PathLike
 from sameid.io.folders import split_folder, training_folder
@@ -23,6 +23,7 @@ from sameid.io.pairs import is_pair_list, read_pairs
 from sameid.io.protocol import MODES, Protocol, read_protocol
 from sameid.io.tables import LINE
 from sameid.io.trials import read_trials
+from sameid.models.fitting import Steps, share_step
 
 # Up to this many files are decoded even when a header is bad, so that one message has every fault.
 _FEW_FILES = 1000
@@ -211,3 +212,30 @@ class Corpus:
     def samples_of(self, rows: pl.DataFrame) -> Any:
         """The samples of some of the protocol's rows."""
         return take(self.samples, rows["path"].replace_strict(self.positions).to_numpy())
+
+
+def corpora(
+    protocol: Protocol, systems: Mapping[str, Steps], embeddings: PathLike | None, skip: bool
+) -> list[tuple[Corpus, list[Steps]]]:
+    """The samples of each distinct front end, with the systems that use it."""
+    if protocol.bimodal:
+        sides = {mode: protocol.mode(mode) for mode in MODES}
+        for side in sides.values():
+            side.check(allow_overlap=True)
+        return [
+            branch
+            for mode, side in sides.items()
+            for branch in corpora(
+                side, {x: systems[x] for x in systems if x.startswith(mode)}, None, skip
+            )
+        ]
+    for name, system in systems.items():
+        if isinstance(system.steps[0], FrontEnd) != (embeddings is None):
+            wrong = "must begin with" if embeddings is None else "is given embeddings, but has"
+            raise SameIdError(f"the system {name} {wrong} a step that reads files, such as [mfcc]")
+    if embeddings is not None:
+        return [(Corpus.look_up(protocol, read_embeddings(embeddings), skip), [*systems.values()])]
+    return [
+        (Corpus.extract(protocol, front_end, skip), branch)
+        for front_end, branch in share_step([*systems.values()], 0)
+    ]

@@ -12,6 +12,7 @@ from sameid.experiment.combine import Combiner
 from sameid.experiment.corpus import Corpus
 from sameid.io.protocol import Protocol
 from sameid.models.statistics import Statistics
+from sameid.scoring.rules import Rule
 
 _ENOUGH_OUTSIDERS = 200  # samples, to train one UBM for all folds
 
@@ -72,11 +73,12 @@ def training_note(protocol: Protocol, sizes: list[int], shared_ubm: bool) -> str
     )
 
 
-def cross_calibrated(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+def cross_calibrated(tables: Mapping[str, pl.DataFrame], rule: Rule | None = None) -> pl.DataFrame:
     """The trials with ``llr``, each fold's by a calibration or fusion of the other folds."""
     parts = []
     for fold in next(iter(tables.values()))["fold"].unique(maintain_order=True):
-        combiner = Combiner({x: t.filter(pl.col("fold") != fold) for x, t in tables.items()})
+        others = {x: t.filter(pl.col("fold") != fold) for x, t in tables.items()}
+        combiner = Combiner(others, rule=rule)
         parts.append(combiner.apply({x: t.filter(fold=fold) for x, t in tables.items()}))
     return pl.concat(parts)
 

@@ -1,10 +1,7 @@
 """From an experiment's scores to its folder: calibration, fusion, results and the report."""
 
-import itertools
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,12 +12,10 @@ from sameid.evaluation.report import render_page
 from sameid.evaluation.summary import CLOSED_SET
 from sameid.experiment.combine import Combiner
 from sameid.experiment.folds import accuracy, cross_calibrated
-from sameid.io.files import writing
-from sameid.io.scores import write_scores
+from sameid.experiment.run_folder import FUSION, RunFolder
 from sameid.scoring.labels import both_kinds
+from sameid.scoring.rules import Rule
 
-FUSION = "fusion"
-FORMS = "csv", "parquet"
 _GROUPS = "dev", "eval"
 _ACCURACY = (
     "accuracy {accuracy:.2%}, standard error {accuracy_error:.2%}; each fold's threshold is from"
@@ -50,24 +45,24 @@ class SystemRun:
 
 
 def write_results(
-    folder: Path,
+    folder: RunFolder,
     runs: Mapping[str, SystemRun],
     *,
     title: str,
     notes: Sequence[str] = (),
     by: Sequence[str] = (),
     quality: Sequence[str] = (),
+    rule: Rule | None = None,
     closed_set: bool = False,
     listed: bool = False,
     folded: bool = False,
-    parquet: bool = False,
 ) -> dict[str, Any]:
     """Write ``NAME/scores-{dev,eval}.csv``, ``report.html`` and ``results.json``; return the last.
 
     Thresholds, calibration and fusion are learnt on dev. A measure that the trials cannot give
     is left out, and the system's ``notes`` say why. ``listed`` trials are ranked only where
     probes meet most models. ``folded`` ones have no dev: each fold learns from the others.
-    With ``parquet``, the scores' files end in that.
+    ``rule`` fuses in place of logistic regression.
     """
     if FUSION in runs and len(runs) > 1:
         raise SameIdError(f"the name {FUSION!r} is kept for the fusion of all systems")
@@ -76,40 +71,35 @@ def write_results(
         name: Findings(settings=r.settings, curves=r.curves, notes=[*r.notes])
         for name, r in runs.items()
     }
-    trials = _learn_across_folds(runs, systems) if folded else _learn_on_dev(runs, quality, systems)
+    if folded:
+        trials = _learn_across_folds(runs, rule, systems)
+    else:
+        trials = _learn_on_dev(runs, quality, rule, systems)
     for name, system in systems.items():
         system.measure(trials[name], Questions(by=by, always_rank=not listed, calibrated=False))
         if folded:
             system.groups["eval"].results |= (found := accuracy(trials[name]["eval"]))
             system.notes.insert(0, _ACCURACY.format(**found))
     pairs = compare(systems)
-    results = {name: _entry(systems[name], runs.get(name), closed_set) for name in systems}
+    results = {name: results_entry(systems[name], runs.get(name), closed_set) for name in systems}
     page = render_page(systems, pairs, title, [*notes, *[CLOSED_SET] * closed_set])
 
-    for name, tables in trials.items():
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        for group, form in itertools.product(_GROUPS, FORMS):
-            path = folder / name / f"scores-{group}.{form}"
-            if group in tables and form == FORMS[parquet]:
-                write_scores(tables[group], path, overwrite=True)
-            else:
-                path.unlink(missing_ok=True)
-    text = json.dumps(results, indent=2, allow_nan=False) + "\n"
-    for file, content in ("report.html", page), ("results.json", text):
-        with writing(folder / file, overwrite=True) as partial:
-            partial.write_text(content, encoding="utf-8")
+    folder.write_results(trials, page, results)
     return results
 
 
 def _learn_on_dev(
-    runs: Mapping[str, SystemRun], quality: Sequence[str], systems: dict[str, Findings]
+    runs: Mapping[str, SystemRun],
+    quality: Sequence[str],
+    rule: Rule | None,
+    systems: dict[str, Findings],
 ) -> dict[str, Trials]:
     """Each system's calibrated trials, and those of their fusion, which joins ``systems``."""
     trials = {name: _calibrate(name, runs[name].trials, quality, systems[name]) for name in runs}
     usable = {name: run.trials for name, run in runs.items() if _can_learn(run.trials)}
     if len(usable) > 1:
         systems[FUSION] = Findings()
-        trials[FUSION] = _fuse(usable, quality, systems[FUSION])
+        trials[FUSION] = _fuse(usable, quality, rule, systems[FUSION])
     if len(runs) > 1:
         for name in runs if len(usable) < 2 else runs.keys() - usable.keys():
             systems[name].notes.append("not fused: fusion needs dev trials from two systems")
@@ -117,7 +107,7 @@ def _learn_on_dev(
 
 
 def _learn_across_folds(
-    runs: Mapping[str, SystemRun], systems: dict[str, Findings]
+    runs: Mapping[str, SystemRun], rule: Rule | None, systems: dict[str, Findings]
 ) -> dict[str, Trials]:
     """The same for pair lists."""
     tables, trials = {name: run.trials["eval"] for name, run in runs.items()}, {}
@@ -126,7 +116,7 @@ def _learn_across_folds(
             trials[name] = {"eval": table.with_columns(cross_calibrated({name: table})["llr"])}
     if len(tables) > 1:
         with systems.setdefault(FUSION, Findings()).noting():
-            trials[FUSION] = {"eval": cross_calibrated(tables).with_columns(score="llr")}
+            trials[FUSION] = {"eval": cross_calibrated(tables, rule).with_columns(score="llr")}
     return trials
 
 
@@ -147,10 +137,12 @@ def _calibrate(name: str, trials: Trials, quality: Sequence[str], findings: Find
         return {g: t.with_columns(combiner.apply({name: t})["llr"]) for g, t in trials.items()}
 
 
-def _fuse(runs: Mapping[str, Trials], quality: Sequence[str], findings: Findings) -> Trials:
+def _fuse(
+    runs: Mapping[str, Trials], quality: Sequence[str], rule: Rule | None, findings: Findings
+) -> Trials:
     groups = {g: {name: t[g] for name, t in runs.items() if g in t} for g in _GROUPS}
     with findings.noting():
-        combiner = Combiner(groups["dev"], quality)
+        combiner = Combiner(groups["dev"], quality, rule=rule)
     findings.settings = combiner.describe()
     fused = {}
     for group, tables in groups.items():
@@ -160,7 +152,7 @@ def _fuse(runs: Mapping[str, Trials], quality: Sequence[str], findings: Findings
     return fused
 
 
-def _entry(findings: Findings, run: SystemRun | None, closed_set: bool) -> dict[str, Any]:
+def results_entry(findings: Findings, run: SystemRun | None, closed_set: bool) -> dict[str, Any]:
     """One system's part of ``results.json``."""
     entry: dict[str, Any] = {name: group.results for name, group in findings.groups.items()}
     for group, counts in (run.failures if run else {}).items():

@@ -1,26 +1,24 @@
 """A whole experiment: train on train, then enrol and score dev and eval."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
+from sameid.evaluation.trials import ATTEMPT
+from sameid.experiment.attributes import open_labelled, predict_classes, write_predictions
 from sameid.experiment.cache import caching
-from sameid.experiment.corpus import Corpus, holds_people, open_protocol
-from sameid.experiment.recipes import choose_bimodal, choose_systems
-from sameid.experiment.results import FORMS, write_results
+from sameid.experiment.corpus import corpora, holds_people, open_protocol
+from sameid.experiment.recipes import attribute_recipe, choose_bimodal, choose_systems, recipe
+from sameid.experiment.results import write_results
+from sameid.experiment.run_folder import RunFolder
 from sameid.experiment.search import NEEDS_DEV, Search
 from sameid.experiment.testing import check_split, train_and_test
-from sameid.features.front_end import FrontEnd
-from sameid.io.embeddings import read_embeddings
-from sameid.io.files import PathLike, check_writable, remove_partials
-from sameid.io.protocol import MODES, Protocol
-from sameid.io.storage import save
-from sameid.models.fitting import share_step
-from sameid.models.system import System
-
-_MARK = ".sameid-run"  # in a folder that a run has written, and may write again
+from sameid.io.files import PathLike
+from sameid.io.labels import with_passwords
+from sameid.models.fitting import Steps
+from sameid.scoring.rules import chosen_rule
 
 
 def run(
@@ -37,7 +35,12 @@ def run(
     split_by: str | None = None,
     by: Sequence[str] = (),
     quality: Sequence[str] = (),
+    predict: str | None = None,
+    password: str | None = None,
+    rule: str = "logistic",
+    confidence: Sequence[str] = (),
     allow_overlap: bool = False,
+    skip_missing: bool = False,
     skip_unreadable: bool = False,
     parquet: bool = False,
     cache: bool = False,
@@ -50,33 +53,64 @@ def run(
     ``root`` is the folder or zip where a protocol's paths start, and ``trials`` lists the
     comparisons to make. ``search``, such as ``{"isv.rank": [20, 50]}``, tries each combination and
     keeps the best on dev. ``cache`` reuses and keeps work, as the command does.
+
+    ``predict`` names a column to classify, and ``password`` one that a claim must match too.
+    ``rule`` and ``confidence`` say how systems are fused. See docs/extras.md.
     """
-    keyed, split = embeddings is not None, holds_people(data)
-    protocol = open_protocol(data, background, allow_overlap, keyed, root=root, trials=trials)
+    keyed, fusion = embeddings is not None, chosen_rule(rule, confidence)
+    if predict is None:
+        protocol = open_protocol(data, background, allow_overlap, keyed, root=root, trials=trials)
+        split = holds_people(data)
+    else:
+        others: dict[str, Any] = {"background": background, "trials": trials, "split-by": split_by}
+        others |= {"quality": quality, "password": password, "rule": fusion, "set a,b": search}
+        if given := [name for name, value in others.items() if value]:
+            raise SameIdError(f"--predict does not go with --{given[0]}")
+        protocol, split = open_labelled(data, predict, root, keyed, skip_missing)
+        protocol.check(allow_overlap)
     names = [systems] if isinstance(systems, str) else systems
     if protocol.bimodal and keyed:
         raise SameIdError("--embeddings needs a protocol with a path column, not face and voice")
+    by = [protocol.column(name, "--by") for name in by]
+
+    def choose(tried: dict[str, Any], make: Callable[[str, str], Steps]) -> dict[str, Steps]:
+        given = {**(settings or {}), **tried}
+        if protocol.bimodal:
+            return choose_bimodal(names, given, make)
+        return choose_systems(names, given, "embedding" if keyed else protocol.kind, make)
+
+    def claim(chosen: Sequence[str]) -> RunFolder:
+        folder = RunFolder(Path(out), chosen, protocol if split else None, parquet)
+        folder.claim(overwrite)
+        remark(protocol.summary)
+        return folder
+
+    if predict is not None:
+        classifiers = choose({}, attribute_recipe)
+        folder = claim([*classifiers])
+        with caching(cache):
+            runs = predict_classes(protocol, classifiers, embeddings, skip_unreadable)
+        folder.write_models(classifiers)
+        return write_predictions(folder, protocol, runs, by)
+
     if protocol.folded and (split_by or quality):
         raise SameIdError("a pair list in folds takes neither --split-by nor --quality")
     if search and (protocol.folded or "dev" not in protocol.tested):
         raise SameIdError(NEEDS_DEV)
-
-    def choose(tried: dict[str, Any]) -> dict[str, System]:
-        given = {**(settings or {}), **tried}
-        if protocol.bimodal:
-            return choose_bimodal(names, given)
-        return choose_systems(names, given, "embedding" if keyed else protocol.kind)
-
-    variants = Search(choose, search or {})
-    by = [protocol.column(name, "--by") for name in by]
+    if password is not None:
+        protocol, by = with_passwords(protocol, password), [ATTEMPT, *by]
+        names = names or ["default" if keyed or protocol.bimodal else "password"]
+    variants = Search(lambda tried: choose(tried, recipe), search or {})
+    if fusion is not None and len(variants.names) < 2:
+        raise SameIdError(
+            "--rule and --confidence fuse several systems; for one, see the system gmm-svm"
+        )
     quality = [protocol.column(name, "--quality") for name in quality]
     if split_by is not None:
         split_by = protocol.column(split_by, "--split-by")
         check_split(protocol, split_by)
         by = list(dict.fromkeys([*by, split_by]))
-    folder = _claim(Path(out), variants.names, split, overwrite)
-    remark(_summary(protocol))
-
+    folder = claim(variants.names)
     with caching(cache):
         branches = corpora(protocol, variants.systems, embeddings, skip_unreadable)
         outcomes = variants.best(
@@ -84,83 +118,16 @@ def run(
             for _ in range(len(branches))
             for tested in train_and_test(*branches.pop(0), split_by)
         )
-
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
-    (folder / "results.json").unlink(missing_ok=True)  # it must never describe other models
-    for name in _own_files(variants.names, split):
-        remove_partials(folder / name)  # of a run that was killed
-    if split:
-        protocol.write(folder / "protocol.csv")
-    for name, outcome in outcomes.items():
-        (folder / name).mkdir(exist_ok=True)
-        save(outcome.model, folder / name / "model.h5", overwrite=True)
+    folder.write_models({name: outcome.model for name, outcome in outcomes.items()})
     return write_results(
         folder,
         {name: outcome.run for name, outcome in outcomes.items()},
         title=str(data),
-        notes=[_summary(protocol)],
+        notes=[protocol.summary],
         by=by,
         quality=quality,
+        rule=fusion,
         closed_set=protocol.closed_set,
         listed=protocol.trials is not None,
         folded=protocol.folded,
-        parquet=parquet,
-    )
-
-
-def corpora(
-    protocol: Protocol, systems: Mapping[str, System], embeddings: PathLike | None, skip: bool
-) -> list[tuple[Corpus, list[System]]]:
-    """The samples of each distinct front end, with the systems that use it."""
-    if protocol.bimodal:
-        sides = {mode: protocol.mode(mode) for mode in MODES}
-        for side in sides.values():
-            side.check(allow_overlap=True)
-        return [
-            branch
-            for mode, side in sides.items()
-            for branch in corpora(
-                side, {x: systems[x] for x in systems if x.startswith(mode)}, None, skip
-            )
-        ]
-    for name, system in systems.items():
-        if isinstance(system.steps[0], FrontEnd) != (embeddings is None):
-            wrong = "must begin with" if embeddings is None else "is given embeddings, but has"
-            raise SameIdError(f"the system {name} {wrong} a step that reads files, such as [mfcc]")
-    if embeddings is not None:
-        return [(Corpus.look_up(protocol, read_embeddings(embeddings), skip), [*systems.values()])]
-    return [
-        (Corpus.extract(protocol, front_end, skip), branch)
-        for front_end, branch in share_step([*systems.values()], 0)
-    ]
-
-
-def _claim(folder: Path, names: Sequence[str], writes_protocol: bool, overwrite: bool) -> Path:
-    """Refuse to replace files that no run has written."""
-    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    if not existing.is_dir():
-        raise SameIdError(f"{existing} is a file; --out needs a folder")
-    for name in _own_files(names, writes_protocol):
-        if (folder / name).exists():
-            check_writable(folder / name, overwrite or (folder / _MARK).exists())
-    return folder
-
-
-def _own_files(names: Sequence[str], writes_protocol: bool) -> list[str]:
-    each = "model.h5", *(f"scores-{group}.{form}" for group in ("dev", "eval") for form in FORMS)
-    own = [f"{name}/{file}" for name in [*names, "fusion"] for file in each]
-    return ["results.json", "report.html", *["protocol.csv"] * writes_protocol, *own]
-
-
-def _summary(protocol: Protocol) -> str:
-    if protocol.trials is not None and protocol.folded:
-        return (
-            f"{len(protocol.trials)} pairs in {protocol.trials['fold'].n_unique()} folds, from"
-            f" {len(protocol.table)} samples of {protocol.table['identity'].n_unique()} people"
-        )
-    groups = {group: protocol.rows(group) for group in ("train", *protocol.tested)}
-    return "; ".join(
-        f"{group}: {len(rows)} samples of {rows['identity'].n_unique()} people"
-        for group, rows in groups.items()
     )

@@ -178,6 +178,7 @@ def _calibrate(system: System, protocol: Protocol, dev: list[Any]) -> None:
     rows = pl.concat([protocol.rows("dev", role) for role in ("enroll", "probe")])
     firsts = rows["path"].is_first_distinct()
     rows, samples = rows.filter(firsts), take(joined(dev), np.flatnonzero(firsts))
+    claims = rows.select("identity", *filter(None, [protocol.password])).hash_rows()
     with suppress(SameIdError):
-        gallery = system._gallery().calibrate(samples, rows["identity"], sessions_of(rows))
+        gallery = system._gallery().calibrate(samples, claims, sessions_of(rows))
         system.decider_ = gallery.decider

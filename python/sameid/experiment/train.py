@@ -6,9 +6,8 @@ from typing import Any
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
 from sameid.experiment.cache import caching
-from sameid.experiment.corpus import training_protocol
-from sameid.experiment.recipes import choose_systems
-from sameid.experiment.run import corpora
+from sameid.experiment.corpus import corpora, training_protocol
+from sameid.experiment.recipes import choose_systems, recipe
 from sameid.features.front_end import front_end_depth
 from sameid.io.files import PathLike
 from sameid.io.protocol import sessions_of
@@ -37,7 +36,7 @@ def train(
         )
     protocol.check_repeats()
     kind = protocol.kind if embeddings is None else "embedding"
-    chosen = choose_systems([system], settings or {}, kind)
+    chosen = choose_systems([system], settings or {}, kind, recipe)
     remark(f"{len(protocol.table)} samples of {protocol.table['identity'].n_unique()} people")
     with caching(cache):
         corpus, (model,) = corpora(protocol, chosen, embeddings, skip_unreadable).pop()

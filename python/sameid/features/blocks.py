@@ -18,10 +18,10 @@ class DCTBlocks(FaceFrontEnd):
     """Images to a sequence of float32 ``(blocks, features)``: 3,657 x 44 by default.
 
     The face is 64 x 80; ``framing`` is as in ``FaceFrontEnd``. After ``lighting`` has evened it out
-    (``"tan-triggs"``, ``"gamma"`` or ``None``), a square of ``block`` pixels is cut every ``step``
-    pixels and standardised. Its features are the DCT coefficients after the first in zigzag order,
-    each standardised over the face. The sequence holds only the faces, and computes an image's
-    blocks when they are read.
+    (``"tan-triggs"``, ``"gamma"``, ``"histogram"`` or ``None``), a square of ``block`` pixels is
+    cut every ``step`` pixels and standardised. Its features are the DCT coefficients after the
+    first in zigzag order, each standardised over the face. The sequence holds only the faces, and
+    computes an image's blocks when they are read.
 
     ``position`` adds two features, the block's row and column, so that each component of a GMM
     keeps to one part of the face. ``mirror`` appends the blocks of the face's mirror image.
@@ -94,7 +94,7 @@ class Tiling:
         views = [face, face[:, ::-1].copy()] if self.mirror else [face]
         out = np.empty((len(views), len(self._places), self.n_coefficients), np.float32)
         for view, own in zip(views, out, strict=True):
-            native.dct_blocks(view, *_zigzag(self.block, self.n_coefficients), self.step, own)
+            native.dct_blocks(view, *zigzag(self.block, self.n_coefficients), self.step, own)
         if self.position:
             out = np.dstack([out, [self._places] * len(views)])
         return out.reshape(self.shape)
@@ -127,7 +127,7 @@ class Blocks(Sequence[Any]):
 
 
 @lru_cache(16)
-def _zigzag(block: int, count: int) -> tuple[Array, Array, Array]:
+def zigzag(block: int, count: int) -> tuple[Array, Array, Array]:
     """The rows of the DCT-II that are needed, and each coefficient's frequency down and across."""
     down, across = np.indices((block, block), np.int64).reshape(2, -1)
     diagonal = down + across

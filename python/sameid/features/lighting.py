@@ -32,9 +32,16 @@ def self_quotient(image: Array, deviation: float = 3) -> Array:
     return np.log(lifted / _blurred(lifted, deviation, round(3 * deviation)))
 
 
+def equalised(image: Array) -> Array:
+    """Histogram equalisation: 255 times the share of pixels that are no brighter."""
+    _, places, counts = np.unique(image.round(), return_inverse=True, return_counts=True)
+    return (255 * counts.cumsum() / image.size)[places].reshape(image.shape)
+
+
 LIGHTINGS: dict[str | None, Callable[[Array], Array]] = {
     "tan-triggs": tan_triggs,
     "gamma": lambda image: image**_GAMMA,
+    "histogram": equalised,
     None: np.asarray,
 }
 """What a front end's ``lighting`` may be. ``"gamma"`` is the first link of the chain alone."""

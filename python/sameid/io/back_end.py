@@ -9,8 +9,8 @@ import scipy.linalg
 from sameid.core.arrays import Array, check_finite
 from sameid.core.errors import SameIdError, warn
 from sameid.models.averaging import AverageFirst
+from sameid.models.chain import thawed
 from sameid.models.choice import Choice
-from sameid.models.fitting import thawed
 from sameid.models.plda import PLDA
 from sameid.models.system import System
 from sameid.models.transforms import Affine, LengthNorm

@@ -15,7 +15,7 @@ from sameid.io.back_end import BackEnd, Map
 from sameid.io.files import PathLike, check_writable, writing
 from sameid.io.kaldi import binary_array
 from sameid.io.kaldi_models import binary_gmm
-from sameid.models.fitting import thawed
+from sameid.models.chain import thawed
 from sameid.models.gmm import GMM
 
 

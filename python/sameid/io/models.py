@@ -20,7 +20,7 @@ from sameid.io.files import PathLike
 from sameid.io.hdf5 import open_hdf5
 from sameid.io.storage import read_own
 from sameid.models.averaging import AverageFirst
-from sameid.models.fitting import thawed
+from sameid.models.chain import thawed
 from sameid.models.gmm import GMM
 from sameid.models.ivector import IVector
 from sameid.models.plda import PLDA

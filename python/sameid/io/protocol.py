@@ -32,7 +32,8 @@ class Protocol:
 
     ``trials`` (``group``, ``model``, ``probe`` and metadata) limits the comparisons of the groups
     that it names. In a pair list it has ``fold``, eval rows have no role, and ``cross_trains``
-    lets each fold train on the people of the others.
+    lets each fold train on the people of the others. ``label`` names a column to predict, and then
+    no row has a role. ``password`` names one that a true claim must match too.
     """
 
     table: pl.DataFrame
@@ -40,6 +41,8 @@ class Protocol:
     source: str
     trials: pl.DataFrame | None = None
     cross_trains: bool = False
+    label: str | None = None
+    password: str | None = None
 
     @property
     def kind(self) -> str:
@@ -79,6 +82,20 @@ class Protocol:
     def closed_set(self) -> bool:
         """Whether anyone is in two groups."""
         return len(self._in_two_groups()) > 0
+
+    @property
+    def summary(self) -> str:
+        """How many samples and people each group has."""
+        if self.trials is not None and self.folded:
+            return (
+                f"{len(self.trials)} pairs in {self.trials['fold'].n_unique()} folds, from"
+                f" {len(self.table)} samples of {self.table['identity'].n_unique()} people"
+            )
+        groups = {group: self.rows(group) for group in ("train", *self.tested)}
+        return "; ".join(
+            f"{group}: {len(rows)} samples of {rows['identity'].n_unique()} people"
+            for group, rows in groups.items()
+        )
 
     def rows(self, group: str, role: str | None = None) -> pl.DataFrame:
         """The rows of a group, or of one role in it."""
@@ -173,7 +190,9 @@ class Protocol:
             raise SameIdError(
                 f"{self.source} has no dev or eval group, so there is nothing to test"
             )
-        for group in self.tested:
+        if self.label is not None:
+            self._check_classes(self.label)
+        for group in self.tested if self.label is None else ():
             for role in "enroll", "probe":
                 named = self.named(group, role)
                 if len(mixed := named.filter(pl.col("identity").n_unique().over(NAME) > 1)):
@@ -202,6 +221,17 @@ class Protocol:
         key = [x for x in ("path", "group", "role", "template", _SAMPLE) if x in self.table.columns]
         self._refuse_repeats(pl.len().over(key) > 1, "is listed twice")
 
+    def _check_classes(self, column: str) -> None:
+        trained = (pl.col("group") == "train").sum().over(column)
+        if len(wrong := self.table.filter(trained < 2)):
+            name = wrong[column][0]
+            count = len(self.rows("train").filter(pl.col(column) == name))
+            raise SameIdError(
+                f"{self.source}, line {wrong[LINE][0]}: the {column} {name!r} has"
+                f" {'one' if count else 'no'} training sample, and needs at least 2; add some, or"
+                " leave that class out"
+            )
+
     def _in_two_groups(self) -> pl.DataFrame:
         firsts = self.table.unique(["identity", "group"], keep="first", maintain_order=True)
         return firsts.filter(pl.len().over("identity") > 1).sort("identity", LINE)
@@ -227,11 +257,12 @@ def read_protocol(
 ) -> Protocol:
     """A CSV file with the columns path, identity, group and role, then any metadata.
 
-    Rows are ``train`` where the group is not required and not there. The columns face and
-    voice may stand in for path. Paths start at ``root``, by default the file's own folder.
+    Rows are ``train`` where the group is not required and not there, and likewise ``probe``. The
+    columns face and voice may stand in for path. Paths start at ``root``, by default the file's
+    own folder.
     """
     table = with_eyes(_read_rows(path, list(required)), path)
-    for name, value in ("group", "train"), ("role", ""):
+    for name, value in ("group", "train"), ("role", "probe"):
         given = pl.col(name) if name in table.columns else pl.lit(value)
         table = table.with_columns(given.str.to_lowercase().replace(_SPELLINGS[name]).alias(name))
     table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings

@@ -21,17 +21,21 @@ from sameid.io.files import PathLike, writing
 from sameid.io.hdf5 import new_hdf5, open_hdf5, read_dataset
 from sameid.scoring.roster import object_array
 
-VERSION = 1
+VERSION = 2
 
 _PUBLIC = """
     Affine Augment AverageFirst Blend Calibration Centering ChannelLDA Choice ColourChannels Cosine
-    DCTBlocks Eigenspace Euclidean GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans LDA LengthNorm
-    LikelihoodRatio MAP MFCC PLDA Pixels RegionPCA Regions SIFT ScoreNorm Statistics System WCCN
-    Whitening
+    DCTBlocks Eigenspace Euclidean FeatureFiles GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans
+    LDA LengthNorm LikelihoodRatio MAP MFCC MeanVector PLDA Pixels RegionPCA Regions SIFT ScoreNorm
+    Statistics System WCCN Whitening
 """
-CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
-    "FeatureFiles": "sameid",
-    "MeanVector": "sameid",
+_EXTRAS = """
+    Adequacy AttributeClassifier ClientMLP DCTMod2 Eigenvoices HOG HybridPassword LBP LearnedRatio
+    MLLR MLP MaximumLikelihood PasswordHMM Rule SVM SynchronousRatio
+"""
+CLASSES = {
+    **dict.fromkeys(_PUBLIC.split(), "sameid"),
+    **dict.fromkeys(_EXTRAS.split(), "sameid.extras"),
     "Cohort": "sameid.scoring.cohort",
     "Decider": "sameid.scoring.decisions",
     "FirstSampleNorm": "sameid.models.first_samples",
@@ -43,7 +47,7 @@ CLASSES = dict.fromkeys(_PUBLIC.split(), "sameid") | {
 }
 """Every class that a file may name, and where it lives."""
 
-_BIOMETRIC = "Cohort", "Roster", "Statistics"
+_BIOMETRIC = "ClientMLP", "Cohort", "Roster", "SVM", "Statistics"
 
 
 def class_named(name: str) -> type:

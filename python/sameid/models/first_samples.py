@@ -35,8 +35,7 @@ class FirstSampleNorm(ScoreNorm):
         people = Groups.of(identities, len(X))
         if self.per_person is None:
             return super().fit(scorer, X, people.codes)
-        turns = np.arange(len(X)) - np.repeat(people.starts[:-1], people.sizes)
-        rows = np.sort(people.order[turns < self.per_person])
+        rows = np.flatnonzero(people.turns < self.per_person)
         return super().fit(scorer, take(X, rows), people.codes[rows])
 
     def _check_settings(self) -> None:

@@ -3,23 +3,25 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 
 from sameid.core.arrays import Array, Groups, Identities, take
 from sameid.core.parallel import single_blas_thread
 from sameid.core.reporting import remark
 from sameid.core.stores import Rows
 from sameid.core.workplace import CACHE, plainly
+from sameid.models.chain import Chain, thawed
 from sameid.models.gmm import GMM
 from sameid.models.statistics import Statistics, joined
 
 if TYPE_CHECKING:
     from sameid.models.system import System
+
+Steps = TypeVar("Steps", bound=Chain)
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,6 @@ class Batch:
         return Batch(parts, self.labels[rows], items, len(rows), self.depth)
 
 
-def thawed(step: Any) -> Any:
-    """The step itself, if it is wrapped in a ``FrozenEstimator``."""
-    return step.estimator if isinstance(step, FrozenEstimator) else step
-
-
 def fit_together(systems: Sequence["System"], batch: Batch) -> Iterator[tuple["System", list[Any]]]:
     """Fit the rest of each system, and yield it with all the parts as its scorer sees them."""
     for system in systems:
@@ -73,8 +70,8 @@ def fit_together(systems: Sequence["System"], batch: Batch) -> Iterator[tuple["S
 
 
 def fit_steps(
-    systems: Sequence["System"], batch: Batch, stop: Callable[["System"], int]
-) -> Iterator[tuple["System", Batch]]:
+    systems: Sequence[Steps], batch: Batch, stop: Callable[[Steps], int]
+) -> Iterator[tuple[Steps, Batch]]:
     """Fit each system's transformers up to ``stop``, and yield it with their output.
 
     The batch's list of parts is emptied once no step needs it, to free their memory.
@@ -91,7 +88,7 @@ def fit_steps(
         after.parts.clear()
 
 
-def _through(step: Any, systems: Sequence["System"], batch: Batch) -> Batch:
+def _through(step: Any, systems: Sequence[Chain], batch: Batch) -> Batch:
     """Fit one step of these systems, and apply it."""
     (train, *others), labels, options = batch.parts, batch.labels, {}
     if isinstance(thawed(step), GMM):
@@ -127,9 +124,9 @@ def _copies(
     return batches, np.asarray(known[1])
 
 
-def share_step(systems: Sequence["System"], depth: int) -> list[tuple[Any, list["System"]]]:
+def share_step(systems: Sequence[Steps], depth: int) -> list[tuple[Any, list[Steps]]]:
     """Make systems whose step at ``depth`` is equal hold one object; list each with its systems."""
-    branches: dict[str, list[System]] = {}
+    branches: dict[str, list[Steps]] = {}
     for system in systems:
         key = joblib.hash(clone(system.steps[depth])) if len(systems) > 1 else ""
         branches.setdefault(key, []).append(system)

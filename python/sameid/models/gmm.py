@@ -156,6 +156,11 @@ class GMM(Transformer):
                 parts = [stacked(*part) for part in zip(*batches, strict=True)]
         return Statistics._of(parts[0], parts[1], self._snapshot(), parts[2] if squares else None)
 
+    def _scores_of(self, recordings: list[Array]) -> Array:
+        """The mean log-likelihood of each recording, none of which is empty."""
+        starts = np.cumsum([0, *map(len, recordings)])
+        return np.add.reduceat(self.score_samples(recordings), starts[:-1]) / np.diff(starts)
+
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, optional=True)
         check_count("kmeans_iter", self.kmeans_iter)
@@ -171,12 +176,15 @@ class GMM(Transformer):
         return self.n_components or 1 << round(np.log2(supported))
 
     @derived
-    def _kernel_model(self) -> "KernelModel":
+    def _moments(self) -> tuple[Array, Array]:
+        """Each feature's overall mean and deviation."""
         centre = self.weights_ @ self.means_
-        spread = np.sqrt(self.weights_ @ (self.variances_ + (self.means_ - centre) ** 2))
-        return KernelModel.of(
-            self.weights_, self.means_, self.variances_, coordinates(centre, spread)
-        )
+        return centre, np.sqrt(self.weights_ @ (self.variances_ + (self.means_ - centre) ** 2))
+
+    @derived
+    def _kernel_model(self) -> "KernelModel":
+        axes = coordinates(*self._moments())
+        return KernelModel.of(self.weights_, self.means_, self.variances_, axes)
 
     @derived
     def _snapshot(self) -> "GMM":
@@ -224,7 +232,8 @@ def likelihood_table(weights: Array, means: Array, variances: Array, axes: Array
     constants = (
         log_weights - (np.log(2 * np.pi * variances) + scaled_means**2 * precisions).sum(-1) / 2
     )
-    return np.concatenate([scaled_means * precisions, constants[..., None], -precisions / 2], -1)
+    squares = np.broadcast_to(-precisions / 2, means.shape)
+    return np.concatenate([scaled_means * precisions, constants[..., None], squares], -1)
 
 
 class KernelModel(NamedTuple):

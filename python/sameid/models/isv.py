@@ -79,7 +79,7 @@ class ISV(SessionScorer):
         model.ubm_, model.session_loading_ = ubm._snapshot(), checked
         return model
 
-    def fit(self, X: Statistics, identities: Identities) -> Self:
+    def fit(self, X: Statistics, identities: Identities | None = None) -> Self:
         """Train U on the statistics of recordings, with the identity of each."""
         self._check_settings()
         statistics = as_statistics(X, None if self.init is None else self.init.ubm_)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sameid.core.arrays import Array, Groups, Identities, as_matrix, blocks, check_finite, run_sums
+from sameid.core.arrays import Array, Groups, Identities, as_matrix, blocks, check_finite
 from sameid.core.errors import SameIdError
 from sameid.core.estimator import derived, generator
 from sameid.core.stores import Rows, kept
@@ -22,6 +22,7 @@ from sameid.models.subspace import (
     choose_rank,
     factors_of,
     in_shards,
+    person_totals,
     pieces,
     pieces_by_person,
     random_loading,
@@ -83,7 +84,7 @@ class JFA(SessionScorer):
         model.identity_loading_, model.session_loading_ = between, within
         return model
 
-    def fit(self, X: Statistics, identities: Identities) -> Self:
+    def fit(self, X: Statistics, identities: Identities | None = None) -> Self:
         """Train on the statistics of recordings, with the identity of each."""
         self._check_settings()
         statistics = as_statistics(X)
@@ -104,7 +105,7 @@ class JFA(SessionScorer):
 
         # V on each person's totals; U on the recordings less V y; d on what both leave.
         arrays = Rows.of(statistics._counts), Rows.of(statistics._sums)
-        counts, sums = (_totals(x, people) for x in arrays)
+        counts, sums = (person_totals(x, people) for x in arrays)
         between = trained("V", identity_rank, pieces(counts, sums))
         factors = factors_of(Statistics._of(counts, sums, ubm, None), between)
         del sums
@@ -137,12 +138,6 @@ class JFA(SessionScorer):
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         prior = self.diagonal_**2 / self.ubm_.variances_
         return self._sweep(Items(counts, sums), starts, prior, self._identities())
-
-
-def _totals(rows: Rows, people: Groups) -> Rows:
-    """Each person's sum of rows."""
-    sums = (run_sums(np.asarray(rows[own]), starts) for _, own, starts in people.batches(256))
-    return Rows([kept(part.astype(np.float32, copy=False)) for part in sums])
 
 
 def _rest(sessions: Subspace, piece: Piece) -> Array:

@@ -1,29 +1,30 @@
 """The exact log-likelihood ratio of MAP-adapted mixtures (thesis 3.20)."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, Identities, check_finite
-from sameid.core.errors import SameIdError, check_number
-from sameid.core.estimator import derived, is_fitted
+from sameid.core.arrays import Array, Groups
+from sameid.core.errors import check_number
+from sameid.core.estimator import derived
 from sameid.core.parallel import thread_count
-from sameid.models.frames import Frames
+from sameid.models.frame_scorer import FrameScorer, end_to_end
 from sameid.models.gmm import GMM, KernelModel, likelihood_table
 from sameid.models.map import adapt_parameters
-from sameid.scoring.scorer import Models, Probes, Scorer
+from sameid.scoring.scorer import Models, Probes
 
 
-class LikelihoodRatio(Scorer):
+class LikelihoodRatio(FrameScorer):
     """Scores recordings of frames by the mean of ``ln p(frame | person) - ln p(frame | UBM)``.
 
     ``MAP`` is the fast approximation of this. ``ubm`` is a fitted GMM, used as it is, or one that
     ``fit`` trains (by default ``GMM()``). Means are always adapted, with ``relevance`` as in
     ``MAP``.
     """
+
+    world_weight: float | None = None
 
     def __init__(
         self,
@@ -38,17 +39,9 @@ class LikelihoodRatio(Scorer):
         self.adapt_weights = adapt_weights
         self.adapt_variances = adapt_variances
 
-    def fit(self, X: Any, identities: Identities | None = None) -> Self:
-        """Train the UBM on these recordings, unless it is fitted already."""
-        self._check_settings()
-        ubm = GMM() if self.ubm is None else self.ubm
-        self.ubm_: GMM = (ubm if is_fitted(ubm) else clone(ubm).fit(X))._snapshot()
-        return self
-
     def _check_settings(self) -> None:
+        super()._check_settings()
         check_number("relevance", self.relevance, positive=True)
-        if not isinstance(self.ubm, GMM | None):
-            raise SameIdError(f"ubm must be a GMM, not {type(self.ubm).__name__}")
 
     @derived
     def _kernel_model(self) -> KernelModel:
@@ -83,18 +76,34 @@ class LikelihoodRatio(Scorer):
         return Models(changes.reshape(len(records), -1))
 
     def _probes(self, X: Any) -> Probes:
-        frames = Frames(X, self.ubm_.means_.shape[1])
-        frames.refuse_empty()
-        recordings = [frames[number] for number in range(len(frames))]
-        for number, recording in enumerate(recordings):
-            check_finite(recording, f"recording {number}")
-        return Probes(recordings)
+        return Probes(self._recordings(X))
 
     def _joined(self, probes: Probes, groups: Groups) -> Probes:
-        parts = (rows for _, rows, _ in groups.batches(1))
-        return Probes([np.concatenate([probes.vectors[row] for row in rows]) for rows in parts])
+        return Probes(end_to_end(probes.vectors, groups))
 
     def _tile(self, changes: Array, recordings: Sequence[Array]) -> Array:
         scores = np.empty((len(changes), len(recordings)), np.float32)
-        native.log_ratios(tuple(recordings), self._kernel_model(), changes, scores, thread_count())
+        model, threads = self._kernel_model(), thread_count()
+        native.log_ratios(tuple(recordings), model, changes, self.world_weight, scores, threads)
         return scores
+
+
+class SynchronousRatio(LikelihoodRatio):
+    """``LikelihoodRatio`` with synchronous alignment (Idiap 2003, 2.2).
+
+    Both mixtures explain a frame by the same one component: that with the best mean of their two
+    log-likelihoods, in which the UBM's has the share ``world_weight``.
+    """
+
+    adapt_weights = adapt_variances = False
+
+    def __init__(
+        self, ubm: GMM | None = None, *, world_weight: float = 0.5, relevance: float = 4
+    ) -> None:
+        self.ubm = ubm
+        self.world_weight = world_weight
+        self.relevance = relevance
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("world_weight", self.world_weight, most=1)

@@ -18,6 +18,16 @@ class LinearScorer(Scorer):
     """
 
     ubm_: GMM
+    relevance: float
+
+    def fit(self, X: Statistics, identities: Identities | None = None) -> Self:
+        """Note the UBM of the statistics, for a scorer that has nothing else to learn."""
+        self._check_settings()
+        self.ubm_ = as_statistics(X).ubm
+        return self
+
+    def _check_settings(self) -> None:
+        check_number("relevance", self.relevance, positive=True)
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         """``(people, C * D)``, from counts ``(records, C)`` and sums ``(records, C * D)``."""
@@ -58,12 +68,6 @@ class MAP(LinearScorer):
     def __init__(self, relevance: float = 4) -> None:
         self.relevance = relevance
 
-    def fit(self, X: Statistics, identities: Identities | None = None) -> Self:
-        """Note the UBM of the statistics; there is nothing else to learn."""
-        self._check_settings()
-        self.ubm_ = as_statistics(X).ubm
-        return self
-
     def adapt(self, X: Statistics, *, weights: bool = False, variances: bool = False) -> GMM:
         """The UBM adapted to all of these recordings: its means, and on request the rest.
 
@@ -79,9 +83,6 @@ class MAP(LinearScorer):
         squares: Any = np.sum(np.asarray(statistics.squares), 0, float) if variances else None
         adapted = adapt_parameters(statistics.ubm, self.relevance, counts, sums, squares, weights)
         return GMM.from_parameters(*adapted)
-
-    def _check_settings(self) -> None:
-        check_number("relevance", self.relevance, positive=True)
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         shaped = sums.reshape(*counts.shape, -1)

@@ -45,10 +45,8 @@ class ScoreNorm(Estimator):
                 f"scores are not normalised: {len(people)} training people are too few for a cohort"
             )
             return self
-        turns = np.empty(len(X))  # everyone's first sample, then everyone's second, ...
-        turns[people.order] = np.arange(len(X)) - np.repeat(people.starts[:-1], people.sizes)
-        # In the last round, the people are taken from all over the list.
-        turns += people.codes * 0.6180339887 % 1
+        # Everyone's first sample, then everyone's second; the last round from all over the list.
+        turns = people.turns + people.codes * 0.6180339887 % 1
         rows = np.sort(np.argsort(turns)[: self.size])
         by_person = None if self.method in ("s", "as") else people.codes[rows]
         top = self.top and min(self.top, len(rows))

@@ -24,7 +24,6 @@ class SessionScorer(LinearScorer):
     session_loading_: Array
     sweeps: int | None
     sweep_tol: float
-    relevance: float
     max_iter: int
     tol: float
 
@@ -33,7 +32,7 @@ class SessionScorer(LinearScorer):
         return factors_of(self._statistics(X), self._sessions())
 
     def _check_settings(self) -> None:
-        check_number("relevance", self.relevance, positive=True)
+        super()._check_settings()
         check_count("sweeps", self.sweeps, optional=True)
         check_number("sweep_tol", self.sweep_tol, positive=True, most=1)
         check_schedule(self.max_iter, self.tol)

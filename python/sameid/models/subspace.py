@@ -9,11 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups, aligned_empty, as_numbers, blocks, check_finite
+from sameid.core.arrays import (
+    Array,
+    Groups,
+    aligned_empty,
+    as_numbers,
+    blocks,
+    check_finite,
+    run_sums,
+)
 from sameid.core.errors import SameIdError, check_count, warn
 from sameid.core.parallel import thread_count
 from sameid.core.product import Projection
-from sameid.core.stores import Rows
+from sameid.core.stores import Rows, kept
 from sameid.core.workplace import CLUSTER, spread
 from sameid.models.gmm import GMM
 from sameid.models.statistics import Statistics
@@ -83,6 +91,12 @@ def pieces_by_person(counts: Any, sums: Any, people: Groups) -> Iterator[tuple[s
     counts, sums = Rows.of(counts), Rows.of(sums)
     for members, rows, starts in people.batches(PIECE_ITEMS):
         yield members, Piece(counts[rows], sums[rows], starts)
+
+
+def person_totals(rows: Rows, people: Groups) -> Rows:
+    """Each person's sum of rows."""
+    sums = (run_sums(np.asarray(rows[own]), starts) for _, own, starts in people.batches(256))
+    return Rows([kept(part.astype(np.float32, copy=False)) for part in sums])
 
 
 def in_shards(parts: list[Any]) -> list[list[Any]]:

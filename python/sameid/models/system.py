@@ -1,7 +1,6 @@
 """A chain of transformers and a scorer, from the user's samples to a gallery."""
 
 import copy
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -9,9 +8,10 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from sameid.core.arrays import Groups, Identities
-from sameid.core.errors import SameIdError, check_count, near
+from sameid.core.errors import SameIdError, check_count
 from sameid.core.estimator import Estimator, is_fitted
-from sameid.models.fitting import Batch, fit_steps, fit_together, thawed, twin_of
+from sameid.models.chain import Chain, as_samples, thawed
+from sameid.models.fitting import Batch, fit_steps, fit_together, twin_of
 from sameid.models.normalization import ScoreNorm
 from sameid.models.plda import PLDA
 from sameid.models.rotation import calibrate_by_rotation
@@ -21,7 +21,7 @@ from sameid.scoring.rehearsal import sittings_of
 from sameid.scoring.scorer import Scorer
 
 
-class System(Estimator):
+class System(Chain):
     """``steps`` are transformers, any of scikit-learn's among them, and then a scorer.
 
     ``fit`` trains each in place on the output of those before it, and leaves a ``FrozenEstimator``
@@ -32,6 +32,8 @@ class System(Estimator):
     To calibrate, ``fit`` also trains all but the front end up to ``folds`` more times, each
     without some of the people; 0 leaves that out. ``decider_`` is the calibration, or None.
     """
+
+    _options = "norm", "folds"
 
     def __init__(self, *steps: Any, norm: ScoreNorm | None = None, folds: int = 5) -> None:
         self.steps = steps
@@ -48,64 +50,21 @@ class System(Estimator):
     def decider_(self, decider: Decider | None) -> None:
         self._calibrated = decider, self._states()
 
-    @property
-    def named_steps(self) -> dict[str, Any]:
-        """The steps by name. The second of one class ends in 2, and so on."""
-        seen: Counter[str] = Counter()
-        named = {}
-        for step in self.steps:
-            name = type(thawed(step)).__name__.lower()
-            seen[name] += 1
-            named[f"{name}{seen[name]}" if seen[name] > 1 else name] = step
-        return named
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments; if ``deep``, also each step and each ``step__setting``."""
-        settings: dict[str, Any] = {"steps": self.steps, "norm": self.norm, "folds": self.folds}
-        for name, part in (self.named_steps | {"norm": self.norm}).items() if deep else ():
-            settings[name] = part
-            if part is not None and hasattr(part, "get_params"):
-                settings |= {f"{name}__{key}": value for key, value in part.get_params().items()}
-        return settings
-
-    def set_params(self, **settings: Any) -> Self:
-        """Replace steps by name, or change their settings as ``step__setting``."""
-        for key, value in settings.items():
-            known = self.get_params()
-            if key not in known:
-                raise SameIdError(f"the system has no setting {key!r}{near(key, known)}")
-            name, _, setting = key.partition("__")
-            if setting:
-                known[name].set_params(**{setting: value})
-            elif name in ("steps", "norm", "folds"):
-                setattr(self, name, value)
-            else:
-                self.steps = tuple((self.named_steps | {name: value}).values())
-            if name != "folds":
-                self.decider_ = None
-            if name not in ("norm", "folds"):
-                self.norm = clone(self.norm, safe=False)  # its cohort belonged to the old steps
-        return self
-
-    def __sklearn_clone__(self) -> "System":
-        *steps, norm = (clone(part, safe=False) for part in (*self.steps, self.norm))
-        return System(*steps, norm=norm, folds=self.folds)
+    def _changed(self, name: str) -> None:
+        if name != "folds":
+            self.decider_ = None
+        if name not in self._options:
+            self.norm = clone(self.norm, safe=False)  # its cohort belonged to the old steps
 
     def __getstate__(self) -> dict[str, Any]:
         return self.get_params(deep=False) | {"decider_": self.decider_}
-
-    def __repr__(self, N_CHAR_MAX: int = 0) -> str:
-        norm = [] if self.norm is None else [f"norm={self.norm!r}"]
-        return f"System({', '.join([*map(repr, self.steps), *norm])})"
 
     def fit(self, X: Any, identities: Identities, sessions: Identities | None = None) -> Self:
         """Train on samples, with the identity of each, and calibrate if the people are enough.
 
         ``sessions`` says which samples share a sitting; calibration prefers trials across them.
         """
-        X = X if hasattr(X, "__len__") else list(X)
-        if isinstance(X, str):
-            raise SameIdError(f"X must be a list of samples, not the one text {X!r}")
+        X = as_samples(X)
         return self._fit(Batch.of([X], identities, X), sessions)
 
     def _fit(self, batch: Batch, sessions: Identities | None) -> Self:
@@ -154,13 +113,6 @@ class System(Estimator):
             system.norm = clone(self.norm).fit(system.steps[-1], vectors, range(len(vectors)))
         return system
 
-    def transform(self, X: Any) -> Any:
-        """The samples as the scorer sees them: statistics or vectors."""
-        self._check_fitted()
-        for step in self.steps[:-1]:
-            X = step.transform(X)
-        return X
-
     def enroll(self, X: Any, identities: Identities) -> Gallery:
         """A gallery with one model for each identity, which takes samples like these."""
         return self.gallery().add(X, identities)
@@ -197,11 +149,6 @@ class System(Estimator):
             check_count("folds, unless 0,", self.folds, 2)
         if not self.steps or not isinstance(thawed(self.steps[-1]), Scorer):
             raise SameIdError("a System's last step must be a scorer, such as MAP() or Cosine()")
-        for step in self.steps[:-1]:
-            if not hasattr(step, "transform") or isinstance(step, type):
-                raise SameIdError(
-                    f"every step before the scorer must be a transformer; {step!r} is not"
-                )
         if not isinstance(self.norm, ScoreNorm | None):
             raise SameIdError(
                 f"norm must be a ScoreNorm, such as ScoreNorm('zt'), not {self.norm!r}"
@@ -210,9 +157,7 @@ class System(Estimator):
             raise SameIdError(
                 "a Choice takes no norm, since each candidate has its own; name one with --system"
             )
-        for part in (*self.steps, self.norm):
-            if isinstance(part, Estimator):
-                part._check_settings()
+        super()._check_settings()
 
 
 def uncalibrated(system: System, X: Any, identities: Identities) -> System:

@@ -46,11 +46,11 @@ class Calibration(TransformerMixin, BaseEstimator):
         check_number("ridge", self.ridge)
         check_number("tol", self.tol)
         check_count("max_iter", self.max_iter)
-        columns = _as_columns(scores, "scores")
+        columns = as_columns(scores, "scores")
         targets = as_labels(labels, (len(columns),))
-        measures = _as_quality(quality, len(columns))
+        measures = as_quality(quality, len(columns))
         limits = np.array([measures.min(0), measures.max(0)], float)
-        centre, spread = _centre_and_spread(columns, targets)
+        centre, spread = centre_and_spread(columns, targets)
         sane = centre + np.array([[-_FARTHEST], [_FARTHEST]]) * spread
 
         def terms(rows: slice) -> Array:
@@ -70,13 +70,8 @@ class Calibration(TransformerMixin, BaseEstimator):
         """Natural-log likelihood ratios ``(N,)``, in float64."""
         if not hasattr(self, "coef_"):
             raise SameIdError("this Calibration is not fitted; call fit(scores, labels) first")
-        columns = _as_columns(scores, "scores", self.n_features_in_)
-        measures = _as_quality(quality, len(columns))
-        if measures.shape[1] != len(self.quality_coef_):
-            raise SameIdError(
-                f"the calibration was fitted with {len(self.quality_coef_)} quality measures, "
-                f"but is given {measures.shape[1]}"
-            )
+        columns = as_columns(scores, "scores", self.n_features_in_)
+        measures = as_quality(quality, len(columns), len(self.quality_coef_))
         weights = np.r_[self.intercept_, self.coef_, self.quality_coef_.ravel()]
         llrs = np.empty(len(columns))
         for rows in blocks(len(columns), _BLOCK):
@@ -127,21 +122,28 @@ class Calibration(TransformerMixin, BaseEstimator):
         return weights
 
 
-def _as_columns(values: ArrayLike, name: str, width: int | None = None) -> Array:
+def as_columns(values: ArrayLike, name: str, width: int | None = None) -> Array:
+    """Finite ``(N,)`` or ``(N, columns)`` values, as the latter."""
     array = as_numbers(values, name)
     columns = as_matrix(array.reshape(-1, 1) if array.ndim < 2 else array, name, width)
     check_finite(columns, name)
     return columns
 
 
-def _as_quality(quality: ArrayLike | None, trials: int) -> Array:
-    measures = np.empty((trials, 0)) if quality is None else _as_columns(quality, "quality")
+def as_quality(quality: ArrayLike | None, trials: int, count: int | None = None) -> Array:
+    """``(trials, measures)``, with as many measures as ``count``, if that is given."""
+    measures = np.empty((trials, 0)) if quality is None else as_columns(quality, "quality")
     if len(measures) != trials:
         raise SameIdError(f"{trials} scores came with {len(measures)} rows of quality measures")
+    if count not in (None, measures.shape[1]):
+        raise SameIdError(
+            f"the calibration was fitted with {count} quality measures, but is given"
+            f" {measures.shape[1]}"
+        )
     return measures
 
 
-def _centre_and_spread(columns: Array, targets: Array) -> tuple[Array, Array]:
+def centre_and_spread(columns: Array, targets: Array) -> tuple[Array, Array]:
     """Each column's centre and spread, by medians, so that a failure scored -1e9 moves neither."""
     kinds = [columns[kind] for kind in (targets, ~targets)]
     centre = np.mean([np.median(kind, axis=0) for kind in kinds], axis=0, dtype=float)

@@ -8,7 +8,7 @@ import numpy as np
 from sameid.core.arrays import Array, Groups, Identities
 from sameid.core.errors import SameIdError, check_choice, check_count
 from sameid.scoring.engine import Trials
-from sameid.scoring.roster import Roster
+from sameid.scoring.roster import Roster, grouped_records
 from sameid.scoring.scorer import Models, Probes, Scorer
 
 METHODS = "z", "t", "zt", "s", "as"
@@ -61,7 +61,8 @@ class Cohort:
         top = top or min(DEFAULT_TOP, max(2, members // 2)) if method == "as" else None
         models = None
         if method != "z":
-            models = Roster.of(scorer, scorer._records(samples), people).models
+            records = scorer._records(samples)
+            models = Roster.of(scorer, records, grouped_records(scorer, records, people)).models
         if models is not None and method == "zt":
             numbers = np.arange(len(people)), people.codes
             moments = Trials(scorer, models, probes).moments(of_probes=False, people=numbers)

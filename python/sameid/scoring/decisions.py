@@ -9,6 +9,7 @@ import numpy as np
 
 from sameid.core.arrays import Array
 from sameid.core.errors import NoDecision, SameIdError, check_number
+from sameid.scoring import deferral
 from sameid.scoring.calibration import Calibration
 from sameid.scoring.rehearsal import Rehearsal, equal_error_rate
 
@@ -25,6 +26,7 @@ class Decision:
 
     ``llr`` is the natural log of the likelihood ratio, and ``probability`` that of the claim at
     the prior. ``extrapolated`` marks a score or an enrolment beyond the calibration data.
+    ``undecided`` marks a claim that was deferred, and so is not accepted.
     """
 
     accepted: bool
@@ -32,6 +34,7 @@ class Decision:
     probability: float
     score: float
     extrapolated: bool
+    undecided: bool = False
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -59,7 +62,9 @@ class Decider:
     ``lines`` ``(S, 2)`` holds the offset and slope from score to log-likelihood ratio, and
     ``thresholds`` ``(S, R)`` the scores above which the false-accept ``rates`` ``(R,)`` lie.
     ``highest`` ``(S,)`` is the best score seen, and ``errors`` ``(S, 2)`` the EER and the misses
-    at the default rate. Other sizes are interpolated by their logarithm. It holds no names.
+    at the default rate. ``quantiles`` ``(S, 2, points)`` are of the targets and the impostors;
+    files of format version 1 lack them. Other sizes are interpolated by their logarithm. It holds
+    no names.
     """
 
     sizes: Array
@@ -70,6 +75,7 @@ class Decider:
     errors: Array
     people: int
     across_sittings: bool
+    quantiles: Array | None = None
 
     @classmethod
     def of(cls, rehearsals: Sequence[Rehearsal]) -> "Decider":
@@ -94,11 +100,12 @@ class Decider:
             default = np.interp(np.log(DEFAULT_RATE), np.log(rates), thresholds)
             errors = equal_error_rate(targets, impostors), np.mean(targets <= default)
             highest = max(targets.max(), impostors[-1])
-            rows.append((size, _line(targets, impostors), thresholds, highest, errors))
-        sizes, lines, limits, best, expected = map(np.array, zip(*rows, strict=True))
+            spread = [deferral.quantiles(x) for x in (np.sort(targets), impostors)]
+            rows.append((size, _line(targets, impostors), thresholds, highest, errors, spread))
+        sizes, lines, limits, best, expected, quantiles = map(np.array, zip(*rows, strict=True))
         if lines[0, 1] <= 0:
             raise SameIdError("its scores do not tell the people apart; check their labels")
-        return cls(sizes, lines, rates, limits, best, expected, people, bool(across))
+        return cls(sizes, lines, rates, limits, best, expected, people, bool(across), quantiles)
 
     def llrs(self, scores: Array, sizes: Array) -> Array:
         """The log-likelihood ratio of each score, against people with that many samples."""
@@ -111,16 +118,22 @@ class Decider:
         false_accept_rate: float | None = None,
         prior: float | None = None,
         costs: tuple[float, float] | None = None,
+        defer: float = 0,
     ) -> Decision:
         """See ``Gallery.verify``."""
         llr, odds = float(self.llrs(np.array(score), np.array(size))), _log_odds(prior)
         if false_accept_rate is not None and costs is not None:
             raise SameIdError("give a false-accept rate or costs, not both")
         if false_accept_rate is not None or (prior is None and costs is None):
-            accepted = score > self.threshold(false_accept_rate, size)
+            threshold = self.threshold(false_accept_rate, size)
+            accepted = score > threshold
         else:
+            offset, slope = (self._at(size, column) for column in self.lines.T)
+            threshold = (_log_cost_ratio(costs) - odds - offset) / slope
             accepted = llr + odds >= _log_cost_ratio(costs)
-        return Decision(accepted, llr, probability(llr + odds), score, self._beyond(score, size))
+        undecided = bool(abs(score - threshold) < self._margin(threshold, size, defer, odds))
+        evidence = llr, probability(llr + odds), score, self._beyond(score, size)
+        return Decision(accepted and not undecided, *evidence, undecided)
 
     def identify(
         self, scores: Array, sizes: Array, names: Array, k: int, prior: float | None
@@ -173,6 +186,19 @@ class Decider:
             )
         each = [np.interp(np.log(rate), np.log(self.rates), row) for row in self.thresholds]
         return float(self._at(size, each))
+
+    def _margin(self, threshold: float, size: int, share: float, log_odds: float) -> float:
+        """The distance from the threshold within which this share of claims lies."""
+        check_number("defer", share, most=0.5)
+        if not share:
+            return 0
+        if self.quantiles is None:
+            raise SameIdError(
+                "this calibration kept too little to defer by; calibrate the model again"
+            )
+        weights = [self._at(size, row) for row in np.eye(len(self.sizes))]
+        kinds = np.einsum("s,skq->kq", weights, self.quantiles)
+        return float(deferral.margins(kinds, threshold, share, probability(log_odds)))
 
     def _beyond(self, score: float, size: int) -> bool:
         return bool(score > self._at(size, self.highest) or size > _FARTHEST_SIZE * self.sizes[-1])

@@ -11,7 +11,7 @@ from sameid.core import native
 from sameid.core.arrays import Array, Groups, aligned_empty, take
 from sameid.core.errors import SameIdError
 from sameid.core.parallel import thread_count
-from sameid.scoring.scorer import Models, Probes, Scorer, check_width
+from sameid.scoring.scorer import Models, Probes, Scorer
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Trials:
     probe_norm: Array | None = None
 
     def __post_init__(self) -> None:
-        if self.scorer._tile is None:
-            check_width(self.probes.vectors, self.models.vectors)
+        self.scorer._check_trials(self.models, self.probes)
 
     def matrix(self) -> Array:
         """All scores, ``(M, P)``."""

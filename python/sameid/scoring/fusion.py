@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from sameid.core.arrays import Array, as_matrix, blocks, check_finite
 from sameid.core.errors import SameIdError, check_number
 from sameid.scoring.calibration import Calibration
 from sameid.scoring.labels import both_kinds
+from sameid.scoring.rules import Rule
 
 _BLOCK_TRIALS = 2**20
 
@@ -18,23 +20,29 @@ class Fusion:
 
     ``scores`` ``(N, systems)`` are the training trials, with NaN where a system gave none, and
     ``labels`` ``(N,)`` are Boolean. Each combination of systems gets a ``Calibration`` of its own,
-    learnt from all the trials that those systems share.
+    learnt from all the trials that those systems share, or a copy of ``rule`` in its place.
     """
 
     def __init__(
-        self, scores: Array, labels: Array, quality: Array | None = None, prior: float = 0.5
+        self,
+        scores: Array,
+        labels: Array,
+        quality: Array | None = None,
+        prior: float = 0.5,
+        rule: Rule | None = None,
     ) -> None:
-        self._scores, self._labels, self._quality, self._prior = scores, labels, quality, prior
-        self._calibrations: dict[tuple[int, ...], Calibration | None] = {}
+        self._scores, self._labels, self._quality = scores, labels, quality
+        self._unfitted = Calibration(prior) if rule is None else clone(rule).set_params(prior=prior)
+        self._calibrations: dict[tuple[int, ...], Calibration | Rule | None] = {}
 
-    def calibration(self, systems: tuple[int, ...]) -> Calibration | None:
+    def calibration(self, systems: tuple[int, ...]) -> Calibration | Rule | None:
         """The fit for these columns, or None if they share no target or no non-target."""
         if systems not in self._calibrations:
             scores = self._scores[:, systems]
             shared: Any = ~np.isnan(scores).any(1)
             self._calibrations[systems] = None
             if both_kinds(self._labels[shared]):
-                self._calibrations[systems] = Calibration(self._prior).fit(
+                self._calibrations[systems] = clone(self._unfitted).fit(
                     scores[shared], self._labels[shared], _rows(self._quality, shared)
                 )
         return self._calibrations[systems]

@@ -18,7 +18,7 @@ from sameid.scoring.decisions import LEAST_PEOPLE, Candidate, Decider, Decision
 from sameid.scoring.engine import Trials
 from sameid.scoring.names import NameIndex
 from sameid.scoring.rehearsal import rehearse, sittings_of
-from sameid.scoring.roster import Roster, object_array
+from sameid.scoring.roster import Roster, grouped_records, object_array
 from sameid.scoring.scorer import Probes, Scorer, check_width
 
 
@@ -90,19 +90,22 @@ class Gallery:
         *,
         prior: float | None = None,
         costs: tuple[float, float] | None = None,
+        defer: float = 0,
     ) -> Decision:
         """Is the one sample ``x`` of the person ``name``?
 
         By default, about 1% of impostors are accepted. Given the claim's ``prior`` probability, or
         ``costs`` (of a miss, of a false accept), the decision is the one of least expected cost.
         With a ``false_accept_rate``, the prior bears on ``probability`` alone.
+
+        ``defer`` is the share of claims, at that prior, to leave ``undecided``: the least sure.
         """
         decider = self._decider()
         with self._lock:
             roster, position = self._enrolled(), self._known([name])
         score = self._alone(x, roster).pairs(position, np.zeros(1, np.int64))
         size = roster.sizes_of(position)
-        return decider.verify(score.item(), size.item(), false_accept_rate, prior, costs)
+        return decider.verify(score.item(), size.item(), false_accept_rate, prior, costs, defer)
 
     def identify(self, x: Any, k: int = 1, *, prior: float | None = None) -> list[Candidate]:
         """The ``k`` likeliest people for the one sample ``x``; none if a stranger is likelier.
@@ -211,12 +214,13 @@ class Gallery:
         if self.front_end and hasattr(self.front_end[0], "for_enrolment"):
             X = self.front_end[0].for_enrolment(X)
         records = self.scorer._records(self._prepared(X))
-        people = Groups.of(identities, len(records))
+        lengths = self.scorer._lengths(records)
+        people = Groups.of(identities, len(records if lengths is None else lengths))
         if not len(people):
             raise SameIdError("there are no samples to enrol")
         with self._lock:
             old, positions = self._roster, self._positions(people.labels)
-            sizes = people.sizes
+            sizes, people = people.sizes, grouped_records(self.scorer, records, people)
             if old is not None:
                 check_width(records, old.records)
             if old is not None and (known := positions >= 0).any():

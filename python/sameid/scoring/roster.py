@@ -46,6 +46,13 @@ def object_array(labels: Sequence[Hashable]) -> Array:
     return np.fromiter(labels, object, len(labels))
 
 
+def grouped_records(scorer: Scorer, records: Array, people: Groups) -> Groups:
+    """From the groups of some samples to those of their records."""
+    if (lengths := scorer._lengths(records)) is None:
+        return people
+    return Groups.coded(people.labels, np.repeat(people.codes, lengths))
+
+
 @dataclass(frozen=True)
 class Roster:
     """``identities`` in order, and for each stored model a row of ``spans``.

@@ -104,6 +104,10 @@ class Scorer(Estimator):
         """What is kept of each enrolment sample: a float32 row."""
         raise NotImplementedError
 
+    def _lengths(self, records: Array) -> Array | None:
+        """How many records each sample gave, for a scorer that keeps several."""
+        return None
+
     def _models(self, records: Array, starts: Array) -> Models:
         """The model of each person, whose records are ``records[starts[i]:starts[i + 1]]``."""
         raise NotImplementedError
@@ -115,6 +119,11 @@ class Scorer(Estimator):
     def _joined(self, probes: Probes, groups: Groups) -> Probes:
         """Each group of probes as one."""
         raise NotImplementedError
+
+    def _check_trials(self, models: Models, probes: Probes) -> None:
+        """Refuse probes that cannot be compared with these models."""
+        if self._tile is None:
+            check_width(probes.vectors, models.vectors)
 
     def _probe_offsets(self, probes: Probes, kinds: tuple[int, ...]) -> Array | None:
         """``(kinds, P)``, for a scorer that has them."""

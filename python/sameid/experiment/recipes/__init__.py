@@ -3,7 +3,7 @@
 import itertools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,11 @@ from sameid.io.models import load
 from sameid.io.protocol import MODES
 from sameid.io.storage import CLASSES, class_named
 from sameid.io.text import read_text
+from sameid.models.chain import Chain
+from sameid.models.classifier import AttributeClassifier
 from sameid.models.first_samples import FirstSampleNorm
+from sameid.models.fitting import Steps
+from sameid.models.gmm import GMM
 from sameid.models.normalization import ScoreNorm
 from sameid.models.system import System
 from sameid.scoring.scorer import Scorer
@@ -23,6 +27,7 @@ from sameid.scoring.scorer import Scorer
 _FOLDER = Path(__file__).parent
 DEFAULTS = {"speech": "blend", "face": "local-isv", "embedding": "best", "features": "blend"}
 """The recipe for each kind of data when none is named."""
+ATTRIBUTE_DEFAULTS = {"speech": "isv", "face": "ivector-svm", "embedding": "svm", "features": "isv"}
 _BORROWED = {"features": "speech"}  # the same recipes, with [featurefiles] in place of [mfcc]
 
 Tables = dict[str, dict[str, Any]]
@@ -33,27 +38,37 @@ def recipe(name: PathLike, kind: str = "speech") -> System:
 
     The kinds are ``speech``, ``face``, ``embedding``, and ``features`` for files of frames.
     """
-    check_choice("kind", kind, DEFAULTS)
-    tables = _tables(name, kind)
-    norm = tables.pop("norm", None)
+    tables = _tables(_file_of(name, kind), kind)
     for step, setting in ("choice", "candidates"), ("blend", "branches"):
         if isinstance(names := tables.get(step, {}).get(setting), list):
             for inner in names:
                 check_choice(f"{name}: each of the {setting}", inner, recipe_names(kind))
             tables[step][setting] = {x: _after(recipe(x, kind), tables) for x in names}
+    return _built(System, name, tables)
+
+
+def attribute_recipe(name: PathLike, kind: str = "speech") -> AttributeClassifier:
+    """An unfitted classifier, from the name of a recipe for attributes, or a TOML file."""
+    tables = _tables(_file_of(name, kind, attribute=True), kind, attribute=True)
+    tables.pop("norm", None)  # a cohort is of other people, and there are no other classes
+    return _built(AttributeClassifier, name, tables)
+
+
+def _built(chain: type[Steps], name: PathLike, tables: Tables) -> Steps:
+    norm = tables.pop("norm", None)
     try:
         trained = {step: _trained(step, Path(name), tables) for step in tables}
-        system = System(*(trained[step] or _step_class(step)() for step in tables))
+        model = chain(*(trained[step] or _step_class(step)() for step in tables))
         if norm is not None:
-            system.norm = FirstSampleNorm() if "per_person" in norm else ScoreNorm()
+            model.set_params(norm=FirstSampleNorm() if "per_person" in norm else ScoreNorm())
         for step, settings in zip(
-            [*system.named_steps, "norm"], [*tables.values(), norm or {}], strict=True
+            [*model.named_steps, "norm"], [*tables.values(), norm or {}], strict=True
         ):
-            configure(system, {f"{step}.{key}": value for key, value in settings.items()})
-        system._check_settings()
+            configure(model, {f"{step}.{key}": value for key, value in settings.items()})
+        model._check_settings()
     except SameIdError as error:
         raise SameIdError(f"{name}: {error}") from None
-    return system
+    return model
 
 
 def _trained(step: str, source: Path, tables: Tables) -> FrozenEstimator | None:
@@ -76,26 +91,29 @@ def _after(system: System, outer: Tables) -> System:
 
 
 def choose_systems(
-    names: Sequence[str], settings: Mapping[str, Any], kind: str
-) -> dict[str, System]:
-    """Unfitted systems by name (the default if none is named), each with the settings it has."""
-    return _configured([(Path(x).stem, recipe(x, kind)) for x in names or ["default"]], settings)
+    names: Sequence[str], settings: Mapping[str, Any], kind: str, make: Callable[[str, str], Steps]
+) -> dict[str, Steps]:
+    """What ``make`` gives for each name (or for the default), with those settings that it has."""
+    return _configured([(Path(x).stem, make(x, kind)) for x in names or ["default"]], settings)
 
 
-def choose_bimodal(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, System]:
+def choose_bimodal(
+    names: Sequence[str], settings: Mapping[str, Any], make: Callable[[str, str], Steps]
+) -> dict[str, Steps]:
     """The same for faces and voices together, named ``face-NAME`` and ``voice-NAME``.
 
     ``face:NAME`` or ``voice:NAME`` is for one of them, and a bare name for each that has it.
     """
     chosen: dict[str, list[str]] = {mode: [] for mode in MODES}
+    shipped = {x: recipe_names(kind, make is not recipe) for x, kind in MODES.items()}
     for given in names:
         mode, _, name = given.partition(":")
         if mode in MODES:
             chosen[mode].append(name)
             continue
-        takers = [x for x, kind in MODES.items() if given in ("default", *recipe_names(kind))]
+        takers = [x for x in MODES if given in ("default", *shipped[x])]
         if not takers:
-            known = dict.fromkeys(x for kind in MODES.values() for x in recipe_names(kind))
+            known = dict.fromkeys(x for own in shipped.values() for x in own)
             raise SameIdError(
                 f"there is no face or voice system {given!r}{near(given, known)}"
                 " (give a TOML file as face:FILE or voice:FILE)"
@@ -103,15 +121,15 @@ def choose_bimodal(names: Sequence[str], settings: Mapping[str, Any]) -> dict[st
         for mode in takers:
             chosen[mode].append(given)
     named = [
-        (f"{mode}-{Path(name).stem}", recipe(name, kind))
+        (f"{mode}-{Path(name).stem}", make(name, kind))
         for mode, kind in MODES.items()
         for name in chosen[mode] or ["default"]
     ]
     return _configured(named, settings)
 
 
-def _configured(named: list[tuple[str, System]], settings: Mapping[str, Any]) -> dict[str, System]:
-    systems: dict[str, System] = {}
+def _configured(named: list[tuple[str, Steps]], settings: Mapping[str, Any]) -> dict[str, Steps]:
+    systems: dict[str, Steps] = {}
     for name, system in named:
         if name in systems or name == "fusion":
             raise SameIdError(
@@ -131,16 +149,16 @@ def _configured(named: list[tuple[str, System]], settings: Mapping[str, Any]) ->
     return systems
 
 
-def recipe_names(kind: str) -> list[str]:
-    """The shipped recipes for a kind of data."""
-    return sorted(path.stem for path in _folder(kind).glob("*.toml"))
+def recipe_names(kind: str, attribute: bool = False) -> list[str]:
+    """The shipped recipes for a kind of data: those that compare people, or that classify."""
+    return sorted(path.stem for path in _folder(kind, attribute).glob("*.toml"))
 
 
-def _folder(kind: str) -> Path:
-    return _FOLDER / _BORROWED.get(kind, kind)
+def _folder(kind: str, attribute: bool) -> Path:
+    return _FOLDER / _BORROWED.get(kind, kind) / ("attribute" if attribute else "")
 
 
-def settings_of(system: System) -> dict[str, Any]:
+def settings_of(system: Chain) -> dict[str, Any]:
     """Every setting of every step, as ``step.setting``."""
     return {
         key.replace("__", "."): list(value) if isinstance(value, dict) else value
@@ -149,11 +167,18 @@ def settings_of(system: System) -> dict[str, Any]:
     }
 
 
-def configure(system: System, settings: Mapping[str, Any]) -> None:
+def configure(system: Chain, settings: Mapping[str, Any]) -> None:
     """Change settings named ``step.setting``. The text ``none`` stands for ``None``."""
     for key, value in settings.items():
-        if key.startswith("norm.") and system.norm is None:
+        if key.startswith("norm.") and isinstance(system, System) and system.norm is None:
             system.norm = ScoreNorm()
+        step, _, setting = key.partition(".")
+        owner = system.named_steps.get(step)
+        if setting.partition(".")[0] == "ubm" and getattr(owner, "ubm", False) is None:
+            system.set_params(**{f"{step}__ubm": GMM()})  # so that it has settings to change
+        if setting == "ubm" and isinstance(value, dict):
+            configure(system, {f"{key}.{name}": inner for name, inner in value.items()})
+            continue
         if key not in (known := settings_of(system)):
             raise SameIdError(f"there is no setting {key!r}{near(key, known)}")
         none = isinstance(value, str) and value.lower() == "none"
@@ -167,21 +192,30 @@ def _step_class(name: str) -> type:
         for known, module in CLASSES.items()
         if module == "sameid" or known.lower() == bare
     }
-    steps = {
-        key: x for key, x in classes.items() if hasattr(x, "transform") or issubclass(x, Scorer)
-    }
-    if bare not in steps or bare in ("system", "calibration"):
+    steps = {key: x for key, x in classes.items() if hasattr(x, "transform") or _judges(x)}
+    if bare not in steps or bare in ("system", "attributeclassifier", "calibration", "rule"):
         raise SameIdError(f"there is no step [{name}]{near(name, steps)}")
     return steps[bare]
 
 
-def _tables(name: PathLike, kind: str) -> Tables:
-    path = Path(name)
-    if path.suffix.lower() != ".toml":
-        name = DEFAULTS[kind] if name == "default" else name
-        if name not in recipe_names(kind):
-            raise SameIdError(f"there is no {kind} system {name!r}{near(name, recipe_names(kind))}")
-        path = _folder(kind) / f"{name}.toml"
+def _judges(step: type) -> bool:
+    """Whether it can be the last step."""
+    return issubclass(step, Scorer) or hasattr(step, "decision_function")
+
+
+def _file_of(name: PathLike, kind: str, attribute: bool = False) -> Path:
+    check_choice("kind", kind, DEFAULTS)
+    if Path(name).suffix.lower() == ".toml":
+        return Path(name)
+    name = (ATTRIBUTE_DEFAULTS if attribute else DEFAULTS)[kind] if name == "default" else name
+    if name not in (known := recipe_names(kind, attribute)):
+        sort = f"{kind} classifier" if attribute else f"{kind} system"
+        raise SameIdError(f"there is no {sort} {name!r}{near(name, known)}")
+    return _folder(kind, attribute) / f"{name}.toml"
+
+
+def _tables(path: Path, kind: str, attribute: bool = False) -> Tables:
+    """A recipe's tables, merged into those that it extends."""
     try:
         given = {key.lower(): value for key, value in tomllib.loads(read_text(path)).items()}
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -191,18 +225,20 @@ def _tables(name: PathLike, kind: str) -> Tables:
         if not isinstance(value, dict):
             raise SameIdError(f"{path}: {key} must stand under a step's heading, such as [gmm]")
     if kind == "features" and "mfcc" in given:
-        if given.pop("mfcc") and path.parent != _folder(kind):
+        if given.pop("mfcc") and _FOLDER not in path.parents:
             warn(f"{path}: the files hold features already, so [mfcc] is not used")
         given = {"featurefiles": {}} | given
     if base is None:
         return given
-    check_choice(f"{path}: extends", base, recipe_names(kind))
-    tables = _tables(base, kind)
+    above = [f"../{x}" for x in recipe_names(kind)] * attribute  # a classifier may extend a system
+    check_choice(f"{path}: extends", base, [*recipe_names(kind, attribute), *above])
+    attribute &= base not in above
+    tables = _tables(_file_of(Path(base).name, kind, attribute), kind, attribute)
     steps = [step for step in tables if step != "norm"]
     # New steps go in before the scorer, or replace it if they end in one.
     if added := [step for step in given if step not in tables and step != "norm"]:
         scorer = tables.pop(steps[-1])
         tables |= {step: {} for step in added}
-        if not issubclass(_step_class(added[-1]), Scorer):
+        if not _judges(_step_class(added[-1])):
             tables[steps[-1]] = scorer
     return {step: tables.get(step, {}) | given.get(step, {}) for step in tables | given}
