@@ -67,8 +67,22 @@ def modulated(energies: Array, frame_rate: float) -> Array:
     return louder_gaussian(energies, frame_rate) & (2 * swings > _LEAST_MODULATION * means)
 
 
+def between_silences(energies: Array, frame_rate: float) -> Array:
+    """All frames from the first sound to the last, for a phrase whose pauses are part of it.
+
+    Sound is 5 dB above the quietest twentieth of a second. That level is held to 15 to 30 dB
+    below the loudest frame, since a tightly cut recording has no silence to measure.
+    """
+    loudness, width = energies[:, -1], min(len(energies), max(1, round(frame_rate / 20)))
+    quietest = np.convolve(loudness, np.ones(width) / width, "valid").min()
+    limits = loudness.max() - _DECIBEL * np.array([30, 15])
+    sound = loudness >= np.clip(quietest + 5 * _DECIBEL, *limits)
+    return np.maximum.accumulate(sound) & np.maximum.accumulate(sound[::-1])[::-1]
+
+
 DETECTORS: dict[str, Callable[[Array, float], Array]] = {
     "energy": above_background,
     "two-gaussian": louder_gaussian,
     "modulation": modulated,
+    "ends": between_silences,
 }

@@ -40,8 +40,8 @@ class MFCC(FrontEnd):
     window, step
         A frame's length and spacing, in seconds.
     detector
-        Which frames count as speech: ``"energy"``, ``"two-gaussian"``, ``"modulation"``, or
-        ``None`` for all.
+        Which frames count as speech: ``"energy"``, ``"two-gaussian"``, ``"modulation"``, all but
+        silent ``"ends"``, or ``None`` for all.
     normalize
         What is removed from each recording: its ``"gain"`` (the mean log energy), the ``"mean"``
         of every feature, their ``"mean-variance"``, or ``None``.

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -20,6 +21,7 @@ from sameid.scoring.scorer import Models, Scorer
 
 MOST_CLASSES = 1000
 _BLOCK_SAMPLES = 256
+_LEAST_GAIN = 0.01
 
 
 class AttributeClassifier(ClassifierMixin, Chain):
@@ -47,7 +49,9 @@ class AttributeClassifier(ClassifierMixin, Chain):
     def calibrate(self, X: Any, y: Any) -> Self:
         """Learn the probabilities, from samples of people that it was not trained on.
 
-        The classes' shares among these samples become their prior probabilities.
+        Logistic regression moves the classes' boundaries to suit these samples and their shares.
+        Unless that gains a point of accuracy, the boundaries stay and only a scale is learnt,
+        since a few wrong labels can drag them far.
         """
         return self._calibrate(self._scores(self.transform(X)), y)
 
@@ -125,6 +129,13 @@ class AttributeClassifier(ClassifierMixin, Chain):
             )
         leads = leads_of(scores)
         self.calibrations_ = [Calibration(x).fit(leads, codes == k) for k, x in enumerate(priors)]
+        self.scale_: float | None = None
+        moved, kept = (np.mean(x.argmax(1) == codes) for x in (self._posteriors(scores), scores))
+        if moved < kept + _LEAST_GAIN:
+            own = np.eye(len(priors), dtype=bool)[codes]
+            margins = scores[own] - np.where(own, -np.inf, scores).max(1)
+            both_ways = np.r_[margins, -margins], np.repeat([True, False], len(margins))
+            self.scale_ = max(float(Calibration().fit(*both_ways).coef_[0]), 0)
         return self
 
     def _codes(self, labels: Any, samples: int) -> Array:
@@ -135,6 +146,8 @@ class AttributeClassifier(ClassifierMixin, Chain):
         return np.array([places[label] for label in groups.labels], np.int64)[groups.codes]
 
     def _posteriors(self, scores: Array) -> Array:
+        if self.scale_ is not None:
+            return softmax(self.scale_ * scores.astype(float), axis=1)
         llrs = [calibration.transform(leads_of(scores)) for calibration in self.calibrations_]
         return posteriors(llrs, np.array([calibration.prior for calibration in self.calibrations_]))
 

@@ -38,11 +38,11 @@ class HybridPassword(PasswordScorer):
         n_units: int = 32,
         hidden: int = 64,
         n_states: int | None = None,
-        state_frames: float = 5,
-        max_states: int = 50,
-        units_per_state: int = 4,
-        speaker_weight: float = 0.5,
-        relevance: float = 4,
+        state_frames: float = 3,
+        max_states: int = 64,
+        units_per_state: int = 8,
+        speaker_weight: float = 0.35,
+        relevance: float = 2,
         random_state: int | None = 0,
     ) -> None:
         self.ubm = ubm

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sameid.core import native
-from sameid.core.arrays import Array, Groups
+from sameid.core.arrays import Array, Groups, blocks
 from sameid.core.errors import SameIdError, check_count, check_number
 from sameid.core.estimator import derived
 from sameid.core.parallel import thread_count
@@ -24,7 +24,7 @@ from sameid.scoring.scorer import Models, Probes
 LEAST_STATES = 3
 MOST_STATES = 1000
 _ALIGNMENTS = 4
-GARBAGE = 0.01  # the UBM's share in every state, which bounds what one odd frame can cost
+GARBAGE = 1e-6  # the UBM's share in every state, which bounds what one odd frame can cost
 
 
 class PasswordScorer(FrameKeeper):
@@ -139,8 +139,11 @@ class PasswordHMM(PasswordScorer):
     """SYS-A: the password's HMM, whose units are the UBM's components, adapted to its owner.
 
     The speaker score is the adapted HMM's log-likelihood less the unadapted one's, and the
-    utterance score is the same less the UBM's. The result is their mean by ``speaker_weight``, in
-    nats a frame. With a ``world_weight``, both HMMs follow one path, as in ``SynchronousRatio``.
+    utterance score is the same less that of anyone saying anything: the UBM, with all its means
+    moved by the one shift that suits the probe best. The result is their mean by
+    ``speaker_weight``, in nats a frame. With a ``world_weight``, both HMMs follow one path, as in
+    ``SynchronousRatio``.
+
     ``ubm`` and ``relevance`` are as in ``LikelihoodRatio``; the rest as in ``PasswordScorer``.
     """
 
@@ -149,11 +152,11 @@ class PasswordHMM(PasswordScorer):
         ubm: GMM | None = None,
         *,
         n_states: int | None = None,
-        state_frames: float = 5,
-        max_states: int = 50,
-        units_per_state: int = 4,
-        speaker_weight: float = 0.5,
-        relevance: float = 4,
+        state_frames: float = 3,
+        max_states: int = 64,
+        units_per_state: int = 8,
+        speaker_weight: float = 0.1,
+        relevance: float = 2,
         world_weight: float | None = None,
     ) -> None:
         self.ubm = ubm
@@ -204,12 +207,21 @@ class PasswordHMM(PasswordScorer):
         return Models(self._hmms(records, starts))
 
     def _probes(self, X: Any) -> Probes:
-        return Probes([(self._utterance(frames),) for frames in self._recordings(X)])
+        """Each utterance, with what the UBM gains on it by the best shift, in nats a frame."""
+        recordings, gains = self._recordings(X), []
+        for rows in blocks(len(recordings), 256):
+            # (sum_c f_c / v_c)^2 / (2 sum_c n_c / v_c), summed over the features
+            statistics, precisions = self.ubm_.transform(recordings[rows]), 1 / self.ubm_.variances_
+            pulls = (statistics.sums * precisions).sum(1)
+            stiffness = (statistics.counts[..., None] * precisions).sum(1)
+            gains += list((pulls**2 / stiffness).sum(1) / (2 * statistics.counts.sum(1)))
+        return Probes([*zip(map(self._utterance, recordings), gains, strict=True)])
 
-    def _tile(self, hmms: Array, probes: Sequence[tuple[Array]]) -> Array:
-        # w (client - world) + (1 - w) (client - UBM), where both are already less the UBM
-        client, world = self._decoded(hmms, [utterance for (utterance,) in probes])
-        return client - np.float32(self.speaker_weight) * world
+    def _tile(self, hmms: Array, probes: Sequence[tuple[Array, float]]) -> Array:
+        utterances, gains = zip(*probes, strict=True)
+        client, world = self._decoded(hmms, utterances)
+        anything = np.array(gains, np.float32)
+        return client - anything + np.float32(self.speaker_weight) * (anything - world)
 
 
 def log_shares(logits: Array) -> Array:

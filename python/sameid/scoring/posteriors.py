@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from sameid.core.arrays import Array
 
@@ -15,5 +16,4 @@ def class_priors(codes: Array, classes: int) -> Array:
 def posteriors(llrs: Sequence[Array], priors: Array) -> Array:
     """``(N, classes)``, from each class's log-likelihood ratios ``(N,)`` against all the others."""
     log_shares = -np.logaddexp(0, -np.column_stack(llrs) - np.log(priors / (1 - priors)))
-    shares = np.exp(log_shares - log_shares.max(1, keepdims=True))
-    return shares / shares.sum(1, keepdims=True)
+    return softmax(log_shares, axis=1)

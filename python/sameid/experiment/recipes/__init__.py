@@ -27,7 +27,7 @@ from sameid.scoring.scorer import Scorer
 _FOLDER = Path(__file__).parent
 DEFAULTS = {"speech": "blend", "face": "local-isv", "embedding": "best", "features": "blend"}
 """The recipe for each kind of data when none is named."""
-ATTRIBUTE_DEFAULTS = {"speech": "isv", "face": "ivector-svm", "embedding": "svm", "features": "isv"}
+ATTRIBUTE_DEFAULTS = {"speech": "gmm", "face": "ivector-svm", "embedding": "svm", "features": "gmm"}
 _BORROWED = {"features": "speech"}  # the same recipes, with [featurefiles] in place of [mfcc]
 
 Tables = dict[str, dict[str, Any]]
