@@ -133,7 +133,7 @@ def fusion():
     for kind in "logistic", "svm", "mlp":
         variants = [([], 2), (["gaussian"], 2), (["histogram"], 2), ([], 3)]
         show(kind, *(errors(extras.Rule(kind, confidence=x), n).hter for x, n in variants))
-    found = errors(extras.Rule("svm"), 2)
+    found = errors(extras.Rule("logistic"), 2)
     for share, error in zip(
         *found.roc.deferral(found.threshold, [0, 0.0064, 0.02, 0.05, 0.1]), strict=True
     ):

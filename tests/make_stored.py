@@ -24,6 +24,7 @@ from sameid import (
     ScoreNorm,
     System,
     Whitening,
+    extras,
 )
 from sameid.io.storage import VERSION
 from sameid.models.first_samples import FirstSampleNorm
@@ -40,6 +41,10 @@ def speech(*steps, norm=None):
     return System(MFCC(n_cepstra=4, derivatives=1), GMM(4), *steps, norm=norm)
 
 
+def features(scorer):
+    return System(sameid.FeatureFiles(), scorer)
+
+
 SYSTEMS = {
     "speech-map": speech(MAP(), norm=ScoreNorm("zt", size=20)),
     "speech-isv": speech(sameid.ISV(2), norm=ScoreNorm("t")),
@@ -47,6 +52,20 @@ SYSTEMS = {
     "speech-ivector": speech(sameid.IVector(5), Whitening(), LengthNorm(), WCCN(), Cosine()),
     "speech-exact": System(MFCC(n_cepstra=4), sameid.LikelihoodRatio(GMM(2), adapt_variances=True)),
     "speech-blend": speech(sameid.Blend(branches(), crossover=10)),
+    "speech-mllr": speech(extras.MLLR()),
+    "speech-eigenvoices": speech(extras.Eigenvoices(2)),
+    "speech-adequacy": speech(extras.Adequacy()),
+    "features-ml": features(extras.MaximumLikelihood(GMM(2), n_components=2)),
+    "features-synchronous": features(extras.SynchronousRatio(GMM(2))),
+    "features-learned": features(
+        extras.LearnedRatio(GMM(2), confidence=["histogram"], adequacy=True)
+    ),
+    "features-password": features(extras.PasswordHMM(GMM(4), max_states=4, units_per_state=2)),
+    "features-hybrid": features(extras.HybridPassword(GMM(2), n_units=4, hidden=3, max_states=4)),
+    "faces-mod2": System(extras.DCTMod2("crop"), GMM(2), MAP()),
+    "faces-lbp": System(extras.LBP("crop", cell=16), sameid.Eigenspace(3), Cosine()),
+    "faces-hog": System(extras.HOG("crop", cell=16), sameid.Eigenspace(3), Cosine()),
+    "vectors-mlp": System(extras.ClientMLP(2, max_iter=200)),
     "features-mean": System(
         sameid.FeatureFiles(derivatives=1), GMM(2), sameid.IVector(3), sameid.MeanVector(PLDA())
     ),
@@ -92,27 +111,38 @@ def samples(kind):
 def results_of(parts):
     """What the stored things that are no systems give."""
     vectors, statistics = samples("vectors")[0], parts["statistics"]
-    return {
+    results = {
         "clusters": parts["clusters"].predict(vectors),
         "statistics": MAP().fit(statistics, [0, 1]).enroll(statistics, [0, 1]).score(statistics),
         "calibration": parts["calibration"].transform(vectors[:, 0]),
     }
+    if "classifiers" in parts:  # from format version 2
+        results["classifiers"] = np.hstack([x.predict_proba(vectors) for x in parts["classifiers"]])
+    return results
 
 
 if __name__ == "__main__":
     for name, system in SYSTEMS.items():
-        if not (path := FOLDER / f"v{VERSION}-{name}.h5").exists():
+        if not any(FOLDER.glob(f"v*-{name}.h5")):
             given, people = samples(name.split("-")[0])
             system.fit(given, people).calibrate(given, people)
             gallery = system.enroll(given[:16], people[:16])
             llrs = np.array([gallery.verify(x, given[-1]).llr for x in range(12)])
             scores = {"scores": gallery.score(given), "llrs": llrs}
-            sameid.save({"system": system, "gallery": gallery, **scores}, path)
+            sameid.save(
+                {"system": system, "gallery": gallery, **scores}, FOLDER / f"v{VERSION}-{name}.h5"
+            )
     if not (path := FOLDER / f"parts-v{VERSION}.h5").exists():
         vectors, people = samples("vectors")
         parts = {
             "clusters": sameid.KMeans(3).fit(vectors),
             "statistics": GMM(2).fit(vectors).transform([vectors[:20], vectors[20:]], squares=True),
             "calibration": sameid.Calibration().fit(vectors[:, 0], people < 6),
+            "classifiers": [
+                extras.AttributeClassifier(Centering(), last)
+                .fit(vectors, people % 3)
+                .calibrate(vectors, people % 3)
+                for last in (Cosine(), extras.SVM())
+            ],
         }
         sameid.save({"parts": parts, "results": results_of(parts)}, path)

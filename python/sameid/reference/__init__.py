@@ -3,6 +3,6 @@
 They are the oracle of the tests and a column of the benchmarks. Nothing falls back on them.
 """
 
-from sameid.reference import factors, gmm, plda, scoring, speech
+from sameid.reference import factors, gmm, hmm, plda, scoring, speech
 
-__all__ = ["factors", "gmm", "plda", "scoring", "speech"]
+__all__ = ["factors", "gmm", "hmm", "plda", "scoring", "speech"]

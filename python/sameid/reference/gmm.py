@@ -91,3 +91,24 @@ def log_likelihood_ratio(frames: Array, model: Mixture, ubm: Mixture) -> float:
 def linear_score(offset: Array, counts: Array, sums: Array, variances: Array) -> float:
     """A model's offset from the UBM's means against a probe's statistics, per frame (3.21)."""
     return float((offset / variances * sums).sum() / counts.sum())
+
+
+def mllr_means(frames: Array, ubm: Mixture) -> Array:
+    """``A m_c + b`` for the A and b of highest likelihood, row by row (Idiap 2003, 2.1)."""
+    posteriors = softmax(joint_log_densities(frames, ubm), axis=1)
+    extended = np.column_stack([np.ones(len(ubm.means)), ubm.means])
+    rows = [
+        np.linalg.solve(
+            extended.T * (posteriors.sum(0) / variances) @ extended,
+            extended.T @ (observed @ posteriors / variances),
+        )
+        for observed, variances in zip(frames.T, ubm.variances.T, strict=True)
+    ]
+    return extended @ np.transpose(rows)
+
+
+def synchronous_ratio(frames: Array, model: Mixture, ubm: Mixture, world_weight: float) -> float:
+    """The mean log ratio where each frame takes one component for both (Idiap 2003, 2.2)."""
+    client, world = joint_log_densities(frames, model), joint_log_densities(frames, ubm)
+    best = ((1 - world_weight) * client + world_weight * world).argmax(1)
+    return float((client - world)[np.arange(len(frames)), best].mean())

@@ -186,7 +186,7 @@ def configure(system: Chain, settings: Mapping[str, Any]) -> None:
 
 
 def _step_class(name: str) -> type:
-    bare = re.sub(r"\d+$", "", name)
+    bare = name if name in map(str.lower, CLASSES) else re.sub(r"\d+$", "", name)
     classes = {  # scikit-learn's are slow to import
         known.lower(): class_named(known)
         for known, module in CLASSES.items()
