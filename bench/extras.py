@@ -56,16 +56,18 @@ def password_verify():
 def password_matrix(people, probes):
     """Passwords of 2 s and 64 states of 8 units."""
     gallery = extras.PasswordHMM(small_ubm()).fit(None).enroll(phrases(people), range(people))
+    said = phrases(probes)
     products = [(people * probes, 512, 61, 200), (probes, 200, 121, 64)]
-    return beside(lambda: gallery.score(phrases(probes)), products, people * probes * 200 * 64 * 20)
+    return beside(lambda: gallery.score(said), products, people * probes * 200 * 64 * 20)
 
 
 def hybrid_matrix(people, probes):
     """The same by SYS-B."""
     scorer = extras.HybridPassword(small_ubm()).fit(phrases(20))
     gallery, trials = scorer.enroll(phrases(people), range(people)), people * probes
+    said = phrases(probes)
     products = [(trials, 64, 61, 200), (probes, 200, 421, 64)]
-    return beside(lambda: gallery.score(phrases(probes)), products, trials * 200 * 64 * 11)
+    return beside(lambda: gallery.score(said), products, trials * 200 * 64 * 11)
 
 
 def synchronous(people, probes):
@@ -105,10 +107,10 @@ def eigenvoices(people, _):
 
 
 def adequacy(people, probes):
-    """With 512 components."""
+    """With 512 components; scaling and squaring the probes counts as one exponential a value."""
     data = statistics(probes)
     gallery = extras.Adequacy().fit(data).enroll(statistics(people), range(people))
-    return beside(lambda: gallery.score(data), [(1, people, 31232, probes)])
+    return beside(lambda: gallery.score(data), [(1, people, 31232, probes)], probes * 30720)
 
 
 def svm(_, probes):
@@ -126,7 +128,11 @@ def svm_rule(people, probes):
     scores = rng.normal(3.0 * labels[:, None], 1, (100_000, 2))
     rule, given = extras.Rule().fit(scores, labels), np.resize(scores, (count, 2))
     support = len(rule.machine_.support_)
-    return beside(lambda: rule.transform(given), [(count / 200, 200, 5, support)], count * support)
+    return beside(
+        lambda: rule.transform(given),
+        [(count / 200, 200, 5, support), (count / 200, 200, support, 1)],
+        count * support,
+    )
 
 
 def client_mlp(people, probes):

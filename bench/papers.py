@@ -119,11 +119,10 @@ def rules():
 def fusion():
     """HTER on eval of each rule, alone and with each confidence; then deferral."""
     _, tables = run(SPEECH / "protocol.csv", ["gmm", "ivector-cosine", "adequacy"])
-    speech = [
-        (np.column_stack([tables[x, group]["score"] for x in ("gmm", "ivector-cosine", "adequacy")]),
-         tables["gmm", group]["target"].to_numpy())
-        for group in ("dev", "eval")
-    ]  # fmt: skip
+    speech = []
+    for group in "dev", "eval":
+        columns = [tables[name, group]["score"] for name in ("gmm", "ivector-cosine", "adequacy")]
+        speech.append((np.column_stack(columns), tables["gmm", group]["target"].to_numpy()))
 
     def errors(rule, columns):
         (dev, known), (tested, labels) = ((x[:, :columns], y) for x, y in speech)

@@ -89,7 +89,10 @@ def test_adequacy_is_the_length_of_a_numerical_gradient(speakers):
     gradient = [(likelihood(x) - likelihood(-x)) / 2e-4 for x in steps]
     statistics = ubm.transform(recordings[:2])
     score = extras.Adequacy().fit(statistics).enroll(statistics[0], [0]).score(statistics[1])
-    assert_allclose(score, -np.log(np.linalg.norm(gradient)), rtol=1e-4)
+    assert_allclose(score, -np.sum(np.square(gradient)), rtol=1e-4)
+    halves = ubm.transform(np.array_split(recordings[1], 2))
+    gallery = extras.Adequacy().fit(statistics).enroll(statistics[0], [0])
+    assert_allclose(gallery.score(halves, groups=[0, 0]), score, rtol=1e-4)
 
 
 @pytest.mark.parametrize("rule", ["svm", "mlp"])

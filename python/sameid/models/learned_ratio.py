@@ -8,10 +8,11 @@ import numpy as np
 from sameid.core.arrays import Array, Groups, Identities, take
 from sameid.core.errors import SameIdError, check_choice
 from sameid.core.estimator import derived, generator
-from sameid.models.adequacy import Adequacy, Fit
+from sameid.models.adequacy import Adequacy
 from sameid.models.frame_scorer import FrameScorer
 from sameid.models.gmm import GMM
 from sameid.models.holdout import deal_folds
+from sameid.scoring.engine import Trials
 from sameid.scoring.roster import Roster
 from sameid.scoring.rules import Rule
 from sameid.scoring.scorer import Models, Probes
@@ -96,9 +97,16 @@ class LearnedRatio(FrameScorer):
 
     def _inputs(self, models: Array, probes: Array) -> Array:
         """The rule's inputs for each trial, model by model: the ratio first."""
-        fit, frames = Fit(self.ubm_, models, probes[:, :-1]), probes[:, : len(self.ubm_.means_)]
-        inputs = [fit.ratios(), probes[:, -1] / frames.sum(1)]
-        inputs += fit.adequacies() if self.adequacy else ()
+        adequacy, width = self._adequacy(), self.ubm_.means_.size
+        counts, sums, totals = np.hsplit(probes, [-width - 1, -1])
+        frames = counts.sum(1, dtype=np.float64)
+        # Adequacy's model vectors begin with twice MAP's.
+        ratios = Trials(adequacy, Models(models[:, :width]), Probes(sums, 0.5 / frames))
+        inputs = [ratios.matrix(), totals[:, 0] / frames]
+        if self.adequacy:
+            pulls = adequacy._of_sums(counts, sums)
+            own = Trials(adequacy, Models(models), pulls).matrix()
+            inputs += [own, -pulls.vectors[:, -1] * pulls.scales]
         return np.stack(np.broadcast_arrays(*inputs), -1).reshape(-1, len(inputs))
 
     def _tile(self, models: Array, probes: Array) -> Array:

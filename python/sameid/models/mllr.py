@@ -4,6 +4,7 @@ import numpy as np
 
 from sameid.core.arrays import Array
 from sameid.core.estimator import derived
+from sameid.core.product import Projection
 from sameid.models.map import LinearScorer
 from sameid.models.subspace import Items, Subspace
 
@@ -19,24 +20,24 @@ class MLLR(LinearScorer):
         self.relevance = relevance
 
     @derived
-    def _regression(self) -> tuple[Subspace, Array]:
-        """The regressors [1, standardised mean] as a loading, and each feature's spread."""
+    def _regression(self) -> tuple[Subspace, Projection, Array]:
+        """The regressors [1, standardised mean] as a loading and as a map, and each feature's spread."""
         centre, spread = self.ubm_._moments()
         regressors = np.column_stack(
             [np.ones(len(self.ubm_.means_)), (self.ubm_.means_ - centre) / spread]
         )
         loading = (regressors[:, None] / np.sqrt(self.relevance)).astype(np.float32)
-        return Subspace(loading, np.ones((len(loading), 1))), spread
+        return Subspace(loading, np.ones((len(loading), 1))), Projection.onto(loading[:, 0]), spread
 
     def _offsets(self, counts: Array, sums: Array, starts: Array) -> Array:
         # Each feature d is a factor model of its own, over one-dimensional components:
         # (tau I + sum_c n_c xi_c xi_c' / v_cd) w_d = sum_c f_cd xi_c / v_cd, offset_cd = xi_c' w_d
-        subspace, spread = self._regression()
+        subspace, expand, spread = self._regression()
         people, components = counts.shape
         weights = (spread / self.ubm_.variances_).T.astype(np.float32, order="C")
         by_feature = sums.reshape(people, components, -1).swapaxes(1, 2)
         spread = spread[:, None].astype(np.float32)
         parts = counts[:, None] * (weights * spread), np.multiply(by_feature, weights, order="C")
         factors = subspace.infer(Items(*(x.reshape(-1, components) for x in parts)))
-        offsets = subspace.expand(factors).reshape(by_feature.shape) * spread
+        offsets = expand(factors).reshape(by_feature.shape) * spread
         return offsets.swapaxes(1, 2).reshape(sums.shape)

@@ -119,16 +119,16 @@ class SVM(Discriminant):
             column[machine.support_] = machine.dual_coef_[0]
             intercepts.append(machine.intercept_[0])
         used = coefficients.any(1)
-        self.support_, self.coef_ = centred[used], coefficients[used]
+        self.support_, self.coef_ = centred[used], coefficients[used].T.copy()
         self.intercept_ = np.array(intercepts, np.float32)
 
     @derived
-    def _maps(self) -> tuple["_Kernel", Projection]:
-        return _Kernel(self.support_ * self.scale_), Projection(self.coef_)
+    def _kernel(self) -> "_Kernel":
+        return _Kernel(self.support_ * self.scale_)
 
     def _outputs(self, centred: Array) -> Array:
-        similarities, weigh = self._maps()
-        return weigh(similarities(centred * self.scale_)) + self.intercept_
+        similarities = self._kernel()(centred * self.scale_)
+        return np.einsum("ij,kj->ik", similarities, self.coef_) + self.intercept_
 
     def _breadth(self) -> int:
         return len(self.support_)
@@ -144,7 +144,9 @@ class _Kernel:
     def __call__(self, rows: Array) -> Array:
         terms = np.column_stack([rows, np.ones(len(rows), "f"), np.einsum("ij,ij->i", rows, rows)])
         exponents = self.exponents(terms)
-        return np.exp(exponents.clip(-60, 0, out=exponents), out=exponents)  # denormals are slow
+        return np.exp(
+            np.maximum(exponents, -60, out=exponents), out=exponents
+        )  # denormals are slow
 
 
 class MLP(Discriminant):
