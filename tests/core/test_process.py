@@ -1,6 +1,7 @@
 """How the library lives in a process: imports, threads, fork and Ctrl-C."""
 
 import ast
+import importlib.util
 import os
 import signal
 import subprocess
@@ -42,6 +43,16 @@ def test_the_instruction_set_can_be_chosen():
     code = "from sameid.core import native; print(native.__name__)"
     assert python(code, SAMEID_ISA="baseline").stdout.strip() == "sameid.core._baseline"
     assert "choose from baseline" in python(code, SAMEID_ISA="mmx").stderr
+
+
+@pytest.mark.kernels
+def test_instruction_sets_are_detected_as_numpy_does():
+    found = np._core._multiarray_umath.__cpu_features__
+    wider = {"avx2": found["AVX2"] and found["FMA3"], "avx512": found["AVX512_SKX"]}
+    supported = sameid.core.native.supported_isas()
+    if sys.platform == "darwin":  # it saves AVX-512 registers only once they have been used
+        wider["avx512"] &= "avx512" in supported
+    assert supported == ["baseline", *(name for name in wider if wider[name])]
 
 
 def test_thread_count(monkeypatch):
@@ -96,6 +107,30 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))"""
     assert python(code, SAMEID_THREADS="3").stdout.strip() == "7"
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="`make test-torch` runs this")
+@pytest.mark.parametrize("imports", ["torch, sameid.core", "sameid.core, torch"])
+def test_shares_a_process_with_torch(imports):
+    """Both work at once, on threads of their own, and get what they got in turn."""
+    code = f"""
+import {imports}
+from concurrent.futures import ThreadPoolExecutor
+torch.set_num_threads(3)
+torch.manual_seed(0)
+network, inputs = torch.nn.Linear(200, 20).requires_grad_(False), torch.randn(20_000, 200)
+frames = network(inputs)
+def fit():
+    return sameid.GMM(16, max_iter=5).fit(frames.numpy()).means_
+means = fit()
+with ThreadPoolExecutor(1) as pool:
+    fits = [pool.submit(fit) for _ in range(3)]
+    while not fits[-1].done():
+        torch.testing.assert_close(network(inputs), frames)
+print(all((again.result() == means).all() for again in fits), torch.get_num_threads())"""
+    result = python(code, SAMEID_THREADS="3")
+    assert result.stdout.split() == ["True", "3"], result.stderr
+
+
+@pytest.mark.kernels
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_stops_one_long_native_call(rng, threads):
     """The call would take hours, and the signal comes from a thread that needs the GIL."""
