@@ -11,6 +11,10 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "sameid's kernels use the vector types of GCC and Clang; use one of them")
 endif()
+# clang-cl takes other options, and GCC on Windows misaligns AVX vectors on the stack.
+if(WIN32 AND (MSVC OR CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
+  message(FATAL_ERROR "On Windows, sameid is built with LLVM's clang++; put it on PATH")
+endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -60,5 +64,12 @@ foreach(isa IN LISTS isas)
   endif()
   install(TARGETS _${isa} LIBRARY DESTINATION sameid/core)
 endforeach()
+
+if(SKBUILD_METADATA_DIR)  # Eigen and pybind11 are compiled in, so their terms travel with a wheel.
+  install(DIRECTORY "${eigency_folder}/eigen/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses/eigen"
+          FILES_MATCHING PATTERN "COPYING.*" PATTERN Eigen EXCLUDE)
+  file(GLOB pybind11_licence "${pybind11_INCLUDE_DIR}/../../pybind11-*.dist-info/licenses/LICENSE")
+  install(FILES ${pybind11_licence} DESTINATION "${SKBUILD_METADATA_DIR}/licenses/pybind11")
+endif()
 
 add_subdirectory(python/sameid/evaluation)

@@ -1,17 +1,17 @@
 # Every target sets up what it needs, in .venv.
-PYTHON ?= python3
+export PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 NATIVE_SOURCES := $(shell find csrc bindings -name '*pp')
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --editable '.[face,dask]' -C build-dir=build/dev
 
-.PHONY: demo test lint wheel format build build-all bench clean
+.PHONY: demo test lint wheel sdist test-git test-torch format build build-all bench clean
 
 demo: build
 	$(BIN)/sameid demo
 
 # All tests on the best instruction set, then the kernels' tests on each of the others.
-test: build-all lint wheel
+test: build-all lint wheel sdist
 	$(BIN)/pytest
 	for isa in $$($(BIN)/python -c 'from sameid.core import ISAS; print(*ISAS[:-1])'); do \
 	  SAMEID_ISA=$$isa $(BIN)/pytest -m kernels || exit 1; \
@@ -23,14 +23,31 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 
-# A wheel in dist/, tried in an environment that has nothing else, not even a compiler.
+# A wheel in dist/ with every instruction set. auditwheel gives it a manylinux tag.
 wheel: .venv/tools
-	rm -rf dist build/bare
-	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist . \
+	rm -rf build/wheel dist/*.whl
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps --wheel-dir build/wheel . \
 	  -C build-dir=build/dev -C cmake.define.SAMEID_ISAS=all
-	$(PYTHON) -m venv build/bare
-	build/bare/bin/pip install --quiet --only-binary :all: dist/*.whl
-	cd build/bare && PATH= bin/python ../../examples/embeddings.py && PATH= bin/sameid demo
+	$(if $(filter Linux,$(shell uname)),$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl,\
+	  mkdir -p dist && cp build/wheel/*.whl dist)
+	$(BIN)/python .ci/check_wheel.py dist/*.whl
+	.ci/try-install --only-binary :all: dist/*.whl
+
+# The source package in dist/. Every module has the same sources, so compiling one will do.
+sdist: .venv/tools
+	rm -f dist/*.tar.gz
+	$(BIN)/python -m build --sdist --no-isolation
+	.ci/try-install dist/*.tar.gz -C cmake.define.SAMEID_ISAS=baseline
+
+# The last commit, as pip installs it from a URL.
+test-git:
+	.ci/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
+
+TORCH ?= torch
+test-torch: build
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/python -c 'import torch'
+	$(BIN)/pytest tests/core/test_process.py -k torch
 
 format: .venv/tools
 	$(BIN)/ruff format
@@ -52,8 +69,10 @@ bench: build
 .venv/tools: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=25.1'
-	$(BIN)/pip install --quiet --group build --group check
+	$(BIN)/pip install --quiet --group build --group check --group package
 	touch $@
+
+include .ci/ports.mk
 
 clean:
 	rm -rf .venv build dist
