@@ -6,6 +6,7 @@
 #   cmake    CMake's variables
 #   objects  a build folder to share
 #   python   the command that runs the tests
+#   tests    which of them to run, if not all
 PORTS := clang address thread old-cpu arm
 TESTS ?= -m kernels $(sort $(shell grep -rl --include="*.py" mark.kernels tests))
 HOST_PYTHON := build/tester/bin/python
@@ -29,18 +30,22 @@ address.cmake := CMAKE_CXX_FLAGS_RELEASE=
 address.python = LD_PRELOAD='$(call runtime,asan) $(call runtime,stdc++)' \
   ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(HOST_PYTHON)
 
-# OpenBLAS's threads synchronise in ways that the sanitizer cannot see, so it gets none.
+# OpenBLAS's threads synchronise in ways that the sanitizer cannot see, so it gets none. The
+# background thread of Polars's allocator crashes the sanitizer.
 thread.isas := baseline
 thread.flags := $(CHECKED) -fsanitize=thread
 thread.cmake := CMAKE_CXX_FLAGS_RELEASE=
 thread.python = LD_PRELOAD='$(call runtime,tsan) $(call runtime,stdc++)' \
-  TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 SAMEID_THREADS=3 $(HOST_PYTHON)
+  TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/.ci/thread.supp SAMEID_THREADS=3 \
+  OPENBLAS_NUM_THREADS=1 _RJEM_MALLOC_CONF=background_thread:false $(HOST_PYTHON)
 
 sanitize: test-address test-thread
 
-# Emulation is some thirty times slower, so it leaves out the one test that takes ten seconds.
-EMULATED = OPENBLAS_NUM_THREADS=1 \
-  PYTEST_ADDOPTS="$$PYTEST_ADDOPTS --deselect tests/core/test_process.py::test_same_bits"
+# Emulation is some fifty times slower, so it runs the tests that compare with a known answer.
+EMULATED := OPENBLAS_NUM_THREADS=1
+KNOWN := -k '(equal or bobs or worked or awkward or route or batch or test_product or detected or ctrl_c) and not 19-None'
+old-cpu.tests := $(KNOWN)
+arm.tests := $(KNOWN)
 
 # Nehalem has SSE4.2, which NumPy needs, and no AVX. The wider modules are there to be passed over.
 old-cpu.isas := all
@@ -66,7 +71,8 @@ $(PORTS:%=test-%): test-%: build-% build/tester/ready
 	export PYTHONPATH=$(CURDIR)/build/$*/site; \
 	isas=$$($($*.python) -c 'from sameid.core import ISAS; print(*ISAS)') && \
 	for isa in $$isas; do \
-	  echo "$*: $$isa"; SAMEID_ISA=$$isa $($*.python) -m pytest --capture=sys $(TESTS) || exit 1; \
+	  echo "$*: $$isa"; SAMEID_ISA=$$isa $($*.python) -m pytest --capture=sys $($*.tests) $(TESTS) \
+	    || exit 1; \
 	done
 
 test-arm: build/arm-tester/ready
