@@ -41,7 +41,7 @@ sdist: .venv/tools
 
 # The last commit, as pip installs it from a URL.
 test-git:
-	.ci/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)"
+	.ci/try-install "git+file://$(CURDIR)@$$(git rev-parse HEAD)" -C 'cmake.define.SAMEID_ISAS=$(ISAS)'
 
 TORCH ?= torch
 test-torch: build
