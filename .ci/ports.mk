@@ -44,7 +44,7 @@ sanitize: test-address test-thread
 # Emulation is some fifty times slower, so it runs the tests that compare with a known answer.
 # OpenBLAS must choose its kernels for the emulated processor, whatever was set for the real one.
 EMULATED := env -u OPENBLAS_CORETYPE OPENBLAS_NUM_THREADS=1
-KNOWN := -k '(equal or bobs or worked or awkward or route or batch or test_product or detected or ctrl_c) and not 19-None'
+KNOWN := -k '(equal or bobs or worked or viterbi or awkward or route or batch or test_product or detected or ctrl_c) and not 19-None'
 old-cpu.tests := $(KNOWN)
 arm.tests := $(KNOWN)
 

@@ -29,6 +29,20 @@ def fastest(job, repeat=3):
     return min(timeit.repeat(once, number=1, repeat=repeat)), results[0]
 
 
+def side_by_side(ours, theirs, seconds=0.5):
+    """The least time of each of two jobs, which take turns and must agree."""
+    agree(ours(), theirs(), 0.01)
+    times = []
+    while len(times) < 3 or (np.sum(times) < seconds and len(times) < 500):
+        times.append([timeit.timeit(job, number=1) for job in (ours, theirs)])
+    return np.min(times, 0)
+
+
+def random(shape, seed=0):
+    """Standard normal values in float32."""
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
 def installed(name):
     """A peer's module, or None."""
     try:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import weakref
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -73,6 +74,10 @@ def _release(key: int) -> None:
 @cache
 def machine_memory(root: Path = Path("/")) -> int:
     """In bytes: the physical memory, or the tightest limit of this process's control groups."""
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.virtual_memory().total)
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     groups = root / "proc/self/cgroup"
     listed = groups.read_text() if groups.exists() else ""

@@ -74,4 +74,5 @@ def live_folders(root: Path) -> list[Path]:
 
 def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    folder.with_suffix(".lock").unlink(missing_ok=True)
+    with suppress(PermissionError):  # Windows keeps a file that is still locked
+        folder.with_suffix(".lock").unlink(missing_ok=True)

@@ -178,7 +178,7 @@ def on_disk(array: object) -> bool:
 def read(array: Any, key: int | slice) -> Any:
     """``array[key]``. A memory map's pages are let go with it, so that the process stays small."""
     part = array[key]
-    if (mapping := shared_mapping(part)) is not None:
+    if (mapping := shared_mapping(part)) is not None and hasattr(mapping, "madvise"):
         part = np.asarray(part.data)  # no copy, but views of it now keep this very array alive
         weakref.finalize(part, mapping.madvise, mmap.MADV_DONTNEED).atexit = False
     return part

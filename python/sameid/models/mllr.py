@@ -21,7 +21,7 @@ class MLLR(LinearScorer):
 
     @derived
     def _regression(self) -> tuple[Subspace, Projection, Array]:
-        """The regressors [1, standardised mean] as a loading and as a map, and each feature's spread."""
+        """The regressors [1, standardised mean] as a loading and a map; each feature's spread."""
         centre, spread = self.ubm_._moments()
         regressors = np.column_stack(
             [np.ones(len(self.ubm_.means_)), (self.ubm_.means_ - centre) / spread]
