@@ -28,7 +28,7 @@ from sameid.core.errors import SameIdError, check_choice, check_count, check_num
 from sameid.core.estimator import derived
 from sameid.core.parallel import single_blas_thread, thread_count
 from sameid.core.product import Projection
-from sameid.models import adaptation, shrinkage
+from sameid.models import plda_adaptation, shrinkage
 from sameid.models.plda_training import ClassRows, Trainer
 from sameid.models.scatter import Scatter, as_vectors, in_columns, is_positive, shrunk
 from sameid.models.subspace import choose_rank
@@ -163,7 +163,7 @@ class PLDA(Scorer):
         self._check_fitted()
         scatter = Scatter.of(as_vectors(X, len(self.mean_)))
         adapted = copy.copy(self)
-        covariances = adaptation.adapt(
+        covariances = plda_adaptation.adapt(
             self.mean_,
             self.between_,
             self.within_,
