@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.26)
 project(sameid LANGUAGES C CXX)
 
 set(SAMEID_ISAS "host" CACHE STRING
-    "Modules to build: 'host' (baseline and this processor's best), 'all', or a list")
+    "Modules to build: 'host' (baseline and this processor's best), 'all', or a list beside the baseline")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -39,10 +39,10 @@ elseif(SAMEID_ISAS STREQUAL "host")
           CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/csrc"
           RUN_OUTPUT_VARIABLE best_isa)
   set(isas baseline ${best_isa})
-  list(REMOVE_DUPLICATES isas)
 else()
-  set(isas ${SAMEID_ISAS})
+  set(isas baseline ${SAMEID_ISAS})
 endif()
+list(REMOVE_DUPLICATES isas)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)

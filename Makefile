@@ -54,7 +54,7 @@ format: .venv/tools
 	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-# Incremental. ISAS=avx512, say, compiles that module alone.
+# Incremental. ISAS=avx2, say, compiles that module in place of the host's best.
 ISAS ?= host
 build: .venv/tools
 	@echo "Building sameid; the first time takes a minute or two."

@@ -1,4 +1,5 @@
 #include "base/isa.hpp"
+#include "base/maps.hpp"
 #include "common.hpp"
 
 namespace sameid::bindings {
@@ -20,6 +21,33 @@ void bind_base(py::module_& module) {
       const auto pack = transposed ? Product<T>::pack_transposed : Product<T>::pack;
       released(1, [&](Workers&) { pack(source, target); });
     });
+  });
+
+  module.def("transpose", [](py::array matrix, py::array out) {
+    with_precision(matrix, [&]<class T>(T) {
+      const auto source = matrix_of<const T>(matrix);
+      const auto target = matrix_of<T>(out, source.columns, source.rows);
+      released(1, [&](Workers&) { Product<T>::transpose(source, target); });
+    });
+  });
+
+  module.def("apply_affine", [](py::array vectors, py::array mean, py::object panels,
+                                py::object offset, py::array out, int threads) {
+    return with_precision(vectors, [&]<class T>(T) {
+      const auto rows = matrix_of<const T>(vectors);
+      const auto target = matrix_of<T>(out, rows.rows, panels.is_none() ? rows.columns : -1);
+      const auto right = panels_of<const T>(panels, rows.columns, target.columns);
+      const auto before = span_of<const T>(mean, rows.columns);
+      const auto after = span_of<const T>(offset, target.columns);
+      require(rows.columns > 0, "vectors that are not empty");
+      return released(threads, [&](Workers& workers) {
+        return apply_affine(workers, rows, before, right, after, target);
+      });
+    });
+  });
+
+  module.def("exponentiate", [](py::array values) {
+    released(1, [span = span_of<float>(values)](Workers&) { exponentiate(span); });
   });
 
   module.def("multiply", [](py::array left, py::array panels, py::array out, int threads) {

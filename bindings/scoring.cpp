@@ -1,6 +1,7 @@
 #include "common.hpp"
 #include "scoring/consumers.hpp"
 #include "scoring/length.hpp"
+#include "scoring/sketch.hpp"
 
 namespace sameid::bindings {
 namespace {
@@ -16,6 +17,17 @@ Source source_of(const py::tuple& trials) {
   require(!terms.probe_offsets || (terms.model_offsets && terms.probe_offsets.rows >= 2),
           "offsets for both sides");
   require(!terms.probe_norm || terms.model_norm, "normalisation for both sides");
+  if (holds<std::int32_t>(models)) {  // a sketch in place of the vectors: scores are upper bounds
+    const auto probe = matrix_of<const float>(probes, 1);
+    require(probe.columns > 0, "vectors that are not empty");
+    const auto sketch =
+        picked(matrix_of<const std::int32_t>(models, -1, sketch_words(probe.columns)), picks);
+    const Ceilings ceilings(sketch, {probe.data, std::size_t(probe.columns)});
+    const auto fill = [=](Range rows, Range, Matrix<float> tile) {
+      ceilings.fill(rows, tile.data);
+    };
+    return Source({sketch.rows, 1}, fill, terms);
+  }
   if (function.is_none()) {
     const auto vectors = picked(matrix_of<const float>(models), picks);
     require(vectors.columns > 0, "vectors that are not empty");
@@ -44,6 +56,15 @@ void bind_scoring(py::module_& module) {
     });
   });
 
+  module.def("make_sketch", [](py::array vectors, int threads) {
+    const auto rows = matrix_of<const float>(vectors);
+    require(rows.columns > 0, "vectors that are not empty");
+    const py::array_t<std::int32_t> out({rows.rows, sketch_words(rows.columns)});
+    const auto sketch = matrix_of<std::int32_t>(out);
+    released(threads, [&](Workers& workers) { make_sketch(workers, rows, sketch); });
+    return out;
+  });
+
   module.def("store_scores", [](py::tuple trials, py::array out, int threads) {
     Source source = source_of(trials);
     const auto scores = matrix_of<float>(out, source.size().models, source.size().probes);
@@ -52,7 +73,7 @@ void bind_scoring(py::module_& module) {
 
   module.def("score_pairs",
              [](py::tuple trials, py::array rows, py::array columns, py::array out, int threads) {
-               require(trials[7].is_none(), "a bilinear scorer");
+               require(trials[7].is_none() && holds<float>(trials[0]), "a bilinear scorer");
                const Source source = source_of(trials);
                const auto scores = span_of<float>(out);
                const auto models = positions_of(rows, source.size().models, scores.size());
@@ -67,6 +88,7 @@ void bind_scoring(py::module_& module) {
     const auto scores = matrix_of<float>(out, source.size().probes);
     const auto models = matrix_of<Index>(rows, scores.rows, scores.columns);
     require(0 < scores.columns && scores.columns <= source.size().models, "k within the gallery");
+    require(source.size().models < Index{1} << 31, "fewer than 2^31 models");
     released(threads, [&](Workers& workers) { keep_best(workers, source, scores, models); });
   });
 

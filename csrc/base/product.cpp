@@ -199,8 +199,11 @@ void Product<T>::pack_transposed(Matrix<const T> source, Panels<T> target) {
 
 template <class T>
 void Product<T>::transpose(Matrix<const T> source, Matrix<T> target) {
-  for_each_transposed(source, [=](Index k, Index j, Vec<T> value) {
-    store_first(target[k] + j, value, source.rows - j);
+  for_each_block({0, source.columns}, kDepthBlock, [&](Range part) {  // these rows stay cached
+    const Matrix<T> rows = target.row_range(part);
+    for_each_transposed(source.column_range(part), [=](Index k, Index j, Vec<T> value) {
+      store_first(rows[k] + j, value, source.rows - j);
+    });
   });
 }
 

@@ -44,12 +44,22 @@ inline Vec<T> splat(T value) {
   return packet::pset1<Packet<T>>(value);
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+template <class T>
+inline __m256i first_lanes(Index count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(count * sizeof(T) / 4),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
 // The first `count` lanes (any number from 0 up) from memory, and zeros after them.
 template <class T>
 inline Vec<T> load_first(const T* source, Index count) {
   if (count >= kLanes<T>) return load(source);
 #if defined(__AVX512F__)
   return packet::ploadu<Packet<T>>(source, (1u << count) - 1);
+#elif defined(__AVX2__)
+  return Vec<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(source), first_lanes<T>(count)));
 #else
   Vec<T> value{};
   for (Index lane = 0; lane < count; ++lane) value[lane] = source[lane];
@@ -178,6 +188,20 @@ inline void add_scaled(T* target, T factor, const T* source, Index size) {
                 multiply_add(splat(factor), load_first(source + i, size - i),
                              load_first(target + i, size - i)),
                 size - i);
+}
+
+template <class T>
+inline bool all_finite(Matrix<const T> values) {
+  const bool flat = values.stride == values.columns;
+  const Index rows = flat ? 1 : values.rows;
+  const Index columns = flat ? values.rows * values.columns : values.columns;
+  Mask<T> failed{};
+  for (Index i = 0; i < rows; ++i)
+    for (Index j = 0; j < columns; j += kLanes<T>)  // x * 0 is NaN unless x is finite
+      failed |= load_first(values[i] + j, columns - j) * T{0} != 0;
+  for (Index lane = 0; lane < kLanes<T>; ++lane)
+    if (failed[lane]) return false;
+  return true;
 }
 
 // Calls body(std::integral_constant<int, count>), for 1 <= count <= kMost.

@@ -1,15 +1,13 @@
 #include "scoring/consumers.hpp"
 
-#include <limits>
-
 #include "base/simd.hpp"
+#include "scoring/leaders.hpp"
 #include "scoring/moments.hpp"
 
 namespace sameid {
 namespace {
 
 constexpr Index kStep = kLanes<float>, kPanel = kPanelWidth<float>;
-constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 // Hands consume(models, probes, tile) every tile, on any thread and in any order. With `out`,
 // the tiles are parts of that matrix.
@@ -20,7 +18,8 @@ void walk(Workers& workers, Source& source, Matrix<float> out, Consume consume) 
   if (!size.models || !size.probes) return;
   const Index height = std::min(shape.models, size.models),
               width = std::min(shape.probes, size.probes);
-  const Index task_height = height * ceil_div(256, height);
+  // Long enough that looking for Ctrl-C between tasks costs nothing.
+  const Index task_height = height * ceil_div(std::max<Index>(256, 16384 / width), height);
   const Index across = ceil_div(size.probes, width);
   workers.run(
       ceil_div(size.models, task_height) * across,
@@ -39,15 +38,6 @@ void walk(Workers& workers, Source& source, Matrix<float> out, Consume consume) 
       });
 }
 
-struct Candidate {
-  float score;
-  Index model;
-  // Better sorts first, so a heap has its worst on top.
-  bool operator<(const Candidate& other) const {
-    return score != other.score ? score > other.score : model < other.model;
-  }
-};
-
 }  // namespace
 
 void store_scores(Workers& workers, Source& source, Matrix<float> out) {
@@ -55,52 +45,13 @@ void store_scores(Workers& workers, Source& source, Matrix<float> out) {
 }
 
 void keep_best(Workers& workers, Source& source, Matrix<float> scores, Matrix<Index> models) {
-  const Index k = scores.columns;
-  std::vector<Candidate> heaps(scores.rows * k, {kLowest, 0});
-  std::vector<float> bars(scores.rows, kLowest);  // just under the worst score in each heap
+  Leaders leaders(scores.rows, scores.columns);
   std::vector<std::mutex> locks(ceil_div(scores.rows, kPanel));
-
   walk(workers, source, {}, [&](Range rows, Range probes, Matrix<const float> tile) {
-    const auto offer = [&](Index row, Index column) {
-      const Index probe = probes.begin + column;
-      const Candidate candidate{tile[row][column], rows.begin + row};
-      const std::span<Candidate> heap(&heaps[probe * k], k);
-      if (!(candidate < heap.front())) return;
-      std::pop_heap(heap.begin(), heap.end());
-      heap.back() = candidate;
-      std::push_heap(heap.begin(), heap.end());
-      bars[probe] = std::nextafter(heap.front().score, kLowest);
-    };
     std::lock_guard lock(locks[probes.begin / kPanel]);
-    if (tile.columns == 1) {
-      for (Index i = 0; i < tile.rows; i += kStep) {
-        const Index count = std::min(kStep, tile.rows - i);
-        unsigned above = lanes_above(load_first(tile.data + i, count), splat(bars[probes.begin]));
-        for (above &= (1u << count) - 1; above; above &= above - 1)
-          offer(i + std::countr_zero(above), 0);
-      }
-      return;
-    }
-    for (Index j = 0; j < tile.columns; j += kStep) {
-      const Index count = std::min(kStep, tile.columns - j);
-      const auto read_bars = [&] { return load_first(&bars[probes.begin + j], count); };
-      Vec<float> bar = read_bars();
-      for (Index i = 0; i < tile.rows; ++i) {
-        unsigned above = lanes_above(load_first(tile.data + i * tile.stride + j, count), bar);
-        if (!above) continue;
-        for (; above; above &= above - 1) offer(i, j + std::countr_zero(above));
-        bar = read_bars();
-      }
-    }
+    leaders.offer(rows.begin, probes.begin, tile);
   });
-
-  for (Index probe = 0; probe < scores.rows; ++probe) {
-    Candidate* heap = &heaps[probe * k];
-    workers.check();
-    std::sort_heap(heap, heap + k);
-    for (Index i = 0; i < k; ++i)
-      scores[probe][i] = heap[i].score, models[probe][i] = heap[i].model;
-  }
+  leaders.write(workers, scores, models);
 }
 
 void take_moments(Workers& workers, Source& source, const MomentsRequest& request,

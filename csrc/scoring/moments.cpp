@@ -44,6 +44,20 @@ Sums sum_above(std::span<const float> scores, float bar, Index count, float pivo
   return sums;
 }
 
+// The top-th highest of a few padded scores: the lowest that fewer than `top` exceed. Counting
+// for each has no branch to mispredict.
+float ranked(std::span<const float> scores, Index top) {
+  Floats lowest = splat(kInfinity);
+  for (std::size_t j = 0; j < scores.size(); j += kStep) {
+    const Floats own = load(&scores[j]);
+    Mask<float> above{};
+#pragma GCC unroll 4
+    for (const float other : scores) above -= other > own;
+    lowest = (above < std::int32_t(top)) & (own < lowest) ? own : lowest;
+  }
+  return packet::predux_min<Packet<float>>(lowest);
+}
+
 Moments moments_of_top(std::span<const float> scores, Index count, Index top, Moments all,
                        std::vector<float>& undecided) {
   // Narrow a bracket around the top-th score. Each bar is placed as if the share of scores above
@@ -89,11 +103,17 @@ Moments top_moments(float* scores, Index count, Index top, std::vector<float>& u
   if (count == 0) return {0, 1};
   const std::span<float> padded(scores, round_up(count, kStep));
   std::ranges::fill(padded.subspan(count), -kInfinity);
-  Moments moments = sum_above(padded, -kInfinity, count, scores[0]).about(scores[0]);
-  if (top < count)
-    moments = moments_of_top(padded, count, top, moments, undecided);
-  else  // once more, about a better pivot
-    moments = sum_above(padded, -kInfinity, count, moments.mean).about(moments.mean);
+  Moments moments;
+  if (top < count && count * ceil_div(count, kStep) <= 512) {
+    const float pivot = ranked(padded, top);
+    moments = sum_above(padded, pivot, top, pivot).about(pivot);
+  } else {
+    moments = sum_above(padded, -kInfinity, count, scores[0]).about(scores[0]);
+    if (top < count)
+      moments = moments_of_top(padded, count, top, moments, undecided);
+    else  // once more, about a better pivot
+      moments = sum_above(padded, -kInfinity, count, moments.mean).about(moments.mean);
+  }
   // A spread within the scores' own rounding is no spread.
   if (!(moments.deviation > 1e-6 * std::abs(moments.mean))) moments.deviation = 1;
   return moments;

@@ -14,34 +14,45 @@ constexpr int kFewProbes = 3;
 constexpr Index kMostPackedValues = 4 << 20;
 
 void require_finite(Matrix<const float> scores) {
-  const bool flat = scores.stride == scores.columns;
-  const Index rows = flat ? 1 : scores.rows;
-  const Index columns = flat ? scores.rows * scores.columns : scores.columns;
-  Mask<float> failed{};
-  for (Index i = 0; i < rows; ++i)
-    for (Index j = 0; j < columns; j += kStep)  // x * 0 is NaN unless x is finite
-      failed |= Mask<float>(load_first(scores[i] + j, columns - j) * 0.f) << 1;
-  for (Index lane = 0; lane < kStep; ++lane)
-    if (failed[lane]) throw std::overflow_error("scores are not finite");
+  if (!all_finite(scores)) throw std::overflow_error("scores are not finite");
 }
 
 }  // namespace
 
-void Terms::apply(Index model, Range probes, float* __restrict values) const {
-  const Index count = probes.size();
+template <class Value, class Read>
+[[gnu::always_inline]] inline Value Terms::finished(Index model, Value value, Read read) const {
   if (probe_offsets) {
-    const float offset = model_offsets[model][0];
     const Index kind = std::clamp<Index>(model_offsets[model][1], 0, probe_offsets.rows - 2);
-    const float* scales = probe_offsets[0] + probes.begin;
-    const float* offsets = probe_offsets[1 + kind] + probes.begin;
-    for (Index j = 0; j < count; ++j) values[j] = values[j] * scales[j] + offset + offsets[j];
+    value =
+        value * read(probe_offsets, 0) + model_offsets[model][0] + read(probe_offsets, 1 + kind);
   }
-  if (probe_norm) {
-    const float gain = model_norm[model][0], shift = model_norm[model][1];
-    const Matrix<const float> norm = probe_norm.column_range(probes);
-    const float *weights = norm[0], *gains = norm[1], *shifts = norm[2];
-    for (Index j = 0; j < count; ++j)
-      values[j] = (values[j] * gain + shift) * weights[j] + (values[j] * gains[j] + shifts[j]);
+  if (!probe_norm) return value;
+  return (value * model_norm[model][0] + model_norm[model][1]) * read(probe_norm, 0) +
+         (value * read(probe_norm, 1) + read(probe_norm, 2));
+}
+
+inline float Terms::apply(Index model, Index probe, float product) const {
+  return finished(model, product, [=](const Matrix<const float>& terms, Index row) {
+    return terms.data[row * terms.stride + probe];
+  });
+}
+
+void Terms::apply(Range models, Range probes, Matrix<float> tile) const {
+  const Terms terms = *this;  // a copy cannot alias the tile, so it stays in registers
+  for (Index model = models.begin; model < models.end; ++model) {
+    float* row = tile.data + (model - models.begin) * tile.stride - probes.begin;
+    Index j = probes.begin;
+    for (; j + 4 * kStep <= probes.end; j += 4 * kStep) {
+      Floats values[4];
+#pragma GCC unroll 4
+      for (Index v = 0; v < 4; ++v)
+        values[v] = terms.finished(model, load(row + j + v * kStep), [=](auto& matrix, Index at) {
+          return load(matrix.data + at * matrix.stride + j + v * kStep);
+        });
+#pragma GCC unroll 4
+      for (Index v = 0; v < 4; ++v) store(row + j + v * kStep, values[v]);
+    }
+    for (; j < probes.end; ++j) row[j] = terms.apply(model, j, row[j]);
   }
 }
 
@@ -68,7 +79,7 @@ void Source::prepare(Workers& workers) {
 
 Source::Shape Source::tile_shape() const {
   if (function_) return {std::max<Index>(32, 4096 / std::max<Index>(size_.probes, 1)), kPanel};
-  if (few_probes()) return {probes_.columns > kDepthBlock ? kPanel : 4096, size_.probes};
+  if (few_probes()) return {probes_.columns > 4 * kDepthBlock ? kPanel : 4096, size_.probes};
   // Tall tiles pay for packing the probes, or for fetching long ones; others stay in the cache.
   if (probes_.columns > kDepthBlock) return {1008, 256};
   const Index probes = round_up(std::clamp<Index>(65536 / probes_.columns, 128, 512), kPanel);
@@ -99,7 +110,7 @@ template <int kProbes>
 void Source::multiply_few(Range models, Matrix<float> tile) const {
   // Reading the gallery is all the cost, so short rows are fetched in the order that they lie in.
   const Index width = models_.columns;
-  const bool short_rows = width <= kDepthBlock;
+  const bool short_rows = width <= 4 * kDepthBlock;
   for_each_block(models, kStep, [&](Range group) {
     const float* rows[kStep];
     for (Index lane = 0; lane < kStep; ++lane)
@@ -112,7 +123,8 @@ void Source::multiply_few(Range models, Matrix<float> tile) const {
         Square<float> square;
 #pragma GCC unroll 16
         for (Index lane = 0; lane < kStep; ++lane) {
-          __builtin_prefetch(short_rows ? ahead + (k + lane) * kStep : rows[lane] + k + 8 * kStep);
+          __builtin_prefetch(short_rows ? ahead + (k + lane) * kStep : rows[lane] + k + 8 * kStep,
+                             0, 2);
           square[lane] = load_first(rows[lane] + k, count);
         }
         square.transpose();
@@ -146,8 +158,7 @@ void Source::fill(Workers& workers, Range models, Range probes, Matrix<float> ti
     with_constant<kFewProbes>(size_.probes, [&](auto count) { multiply_few<count>(models, tile); });
   else
     multiply(workers, models, probes, tile, scratch.data());
-  if (terms_)
-    for (Index i = 0; i < models.size(); ++i) terms_.apply(models.begin + i, probes, tile[i]);
+  if (terms_) terms_.apply(models, probes, tile);
   require_finite(tile);
 }
 
@@ -155,6 +166,7 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
                          std::span<const Index> probes, std::span<float> out) const {
   const Index width = models_.columns, pairs = out.size();
   const Index step = round_up(ceil_div(1 << 20, width), kStep);
+  const bool cached = (size_.models + size_.probes) * width * sizeof(float) < 1 << 19;
   // A pair to a lane, so that each sum runs in the same order as in the tiled product.
   const auto score_group = [&](Range group) {
     const float* rows[2][kStep];
@@ -165,7 +177,7 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
     for (Index lane = 0; lane < kStep; ++lane)
       for (const Index side : {0, 1}) rows[side][lane] = row_of(side, group.begin + lane);
     // Short rows are fetched whole, a group ahead and spread over this group's work.
-    Index fetched = width <= kDepthBlock ? 0 : 2 * kStep;
+    Index fetched = width <= kDepthBlock && !cached ? 0 : 2 * kStep;
     const auto fetch_up_to = [&](Index k) {
       for (; fetched < 2 * kStep && fetched * width < 2 * kStep * k; ++fetched) {
         const float* row = row_of(fetched % 2, group.begin + kStep + fetched / 2);
@@ -177,6 +189,16 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
       Floats sum{};
       for (Index k = depth.begin; k < depth.end; k += kStep) {
         fetch_up_to(k + kStep);
+        if (width - k <= kStep / 4) {  // too few values to pay for a transposition
+          for (Index d = k; d < width; ++d) {
+            Floats values[2];
+#pragma GCC unroll 16
+            for (Index lane = 0; lane < kStep; ++lane)
+              values[0][lane] = rows[0][lane][d], values[1][lane] = rows[1][lane][d];
+            sum = multiply_add(values[0], values[1], sum);
+          }
+          break;
+        }
         Square<float> sides[2];
 #pragma GCC unroll 2
         for (int side = 0; side < 2; ++side) {
@@ -192,7 +214,7 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
     });
     store_first(&out[group.begin], total, group.size());
     for (Index pair = group.begin; terms_ && pair < group.end; ++pair)
-      terms_.apply(models[pair], {probes[pair], probes[pair] + 1}, &out[pair]);
+      out[pair] = terms_.apply(models[pair], probes[pair], out[pair]);
   };
   workers.run(ceil_div(pairs, step), [&](Index task) {
     const Range range = block_of(task, step, pairs);

@@ -14,7 +14,8 @@ namespace sameid {
 //   score = (s * gain_i + shift_i) * weight_j + (s * gain_j + shift_j)
 //
 // The first line completes a scorer's own score, the second is any cohort normalisation.
-// A line is left out when its matrices are empty.
+// A line is left out when its matrices are empty. No scale, gain or weight is negative, so a score
+// never falls as p rises, rounding included.
 struct Terms {
   Matrix<const float> model_offsets;  // (models, 2): offset, kind
   Matrix<const float> probe_offsets;  // (1 + kinds, probes): scale, then an offset for each kind
@@ -23,8 +24,13 @@ struct Terms {
 
   explicit operator bool() const { return probe_offsets || probe_norm; }
 
-  // From the products of one model with a range of probes to scores, in place.
-  void apply(Index model, Range probes, float* values) const;
+  // From products to scores: of one pair, or of a tile in place.
+  float apply(Index model, Index probe, float product) const;
+  void apply(Range models, Range probes, Matrix<float> tile) const;
+
+  // The formula, for a float or a vector. read(matrix, row) gives its probes' entries of that row.
+  template <class Value, class Read>
+  Value finished(Index model, Value value, Read read) const;
 };
 
 // Fills `tile` with the products of a scorer that is not bilinear.

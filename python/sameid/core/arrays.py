@@ -1,5 +1,6 @@
 """Users' arrays and labels, checked and brought into the forms that the core takes."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from sameid.core import native
 from sameid.core.errors import SameIdError
 
 Array = NDArray[Any]
 Identities = Iterable[Hashable]
 """One label for each sample: any text or integers."""
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def as_numbers(values: ArrayLike, name: str) -> Array:
@@ -22,10 +26,10 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise SameIdError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype in _FLOATS:
+        return array
     if array.dtype.kind not in "biuf":
         raise SameIdError(f"{name} must be real numbers, not {array.dtype.name}")
-    if array.dtype in (np.float32, np.float64):
-        return array
     return array.astype(np.result_type(array.dtype, np.float32) if array.itemsize < 8 else float)
 
 
@@ -40,6 +44,9 @@ def as_matrix(values: ArrayLike, name: str, width: int | None = None) -> Array:
         )
     if array.strides[1] == array.itemsize and array.flags.aligned:
         return array
+    if array.strides[0] == array.itemsize and array.flags.aligned:  # NumPy transposes slowly
+        native.transpose(array.T, out := np.empty(array.shape, array.dtype))
+        return out
     return np.require(array, requirements=["C", "A"])
 
 
@@ -59,8 +66,11 @@ def blocks(total: int, step: int) -> Iterator[slice]:
 
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-    """An uninitialised array that starts on a cache line."""
-    raw = np.empty(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
+    """An uninitialised view that starts on a cache line, unless it is too small to gain by that."""
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
+    if size < 4096:
+        return np.empty(shape, dtype)[:]
+    raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + len(raw) - 64].view(dtype).reshape(shape)
 

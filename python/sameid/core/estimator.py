@@ -1,6 +1,6 @@
 """The base of every model: scikit-learn's conventions, and values derived from fitted state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -83,15 +83,15 @@ def is_fitted(thing: object) -> bool:
     return isinstance(thing, Estimator) and thing.__sklearn_is_fitted__()
 
 
-def derived(method: Callable[[Any], Value]) -> Callable[[Any], Value]:
-    """Remember a method's result until an attribute of the model is set. It is never saved."""
+def derived(method: Callable[..., Value]) -> Callable[..., Value]:
+    """Remember a method's results until an attribute of the model is set. They are never saved."""
 
-    def remembered(self: Estimator) -> Value:
-        self._check_fitted()
-        known = self.__dict__.setdefault("_derived", {})
-        if method.__name__ not in known:
-            known[method.__name__] = method(self)
-        return known[method.__name__]
+    def remembered(self: Estimator, *arguments: Hashable) -> Value:
+        known, key = self.__dict__.setdefault("_derived", {}), (method, arguments)
+        if key not in known:
+            self._check_fitted()
+            known[key] = method(self, *arguments)
+        return known[key]
 
     return remembered
 

@@ -305,21 +305,24 @@ class PLDA(Scorer):
 
     def _probes(self, X: Any) -> Probes:
         projected = self._projection().transform(X)
-        sizes = np.ones(len(projected), np.int64)
-        return Probes(
-            self._normalised(projected, sizes).astype(np.float32, copy=False), sizes=sizes
-        )
+        if self.length_norm is not None:
+            projected = self._normalised(projected, np.ones(len(projected)))
+        return Probes(projected.astype(np.float32, copy=False))
 
     def _joined(self, probes: Probes, groups: Groups) -> Probes:
         return Probes(groups.totals(probes.vectors), sizes=groups.sizes)
 
     def _probe_offsets(self, probes: Probes, kinds: tuple[int, ...]) -> Array | None:
+        size = 1 if probes.sizes is None or not len(probes) else int(probes.sizes[0])
+        with np.errstate(over="ignore"):
+            return self._slopes(kinds, size)(np.square(probes.vectors)).T
+
+    @derived
+    def _slopes(self, kinds: tuple[int, ...], size: int) -> Projection:
         # p = -n psi k / (2 (1 + m psi)); a person's kind is their n, and these probes share one m
         psi, counts = self._psi()[:, None], np.array(kinds)
-        size = 1 if probes.sizes is None or not len(probes) else probes.sizes[0]
         slopes = -counts * psi / (1 + (counts + size) * psi) / (2 * (1 + size * psi))
-        with np.errstate(over="ignore"):
-            return Projection(slopes.astype(np.float32))(probes.vectors**2).T
+        return Projection(slopes.astype(np.float32))
 
 
 def evidence(psi: Array, sizes: Array, sums: Array) -> Array:

@@ -210,7 +210,7 @@ def check_distance(vectors: Array, mean: Array, variance: float | None) -> None:
     """Warn of vectors far from the training data, whose mean squared distance is ``variance``."""
     if variance and len(vectors):
         sample = vectors[:: len(vectors) // 64 + 1] - mean
-        ratio = np.median(np.einsum("ij,ij->i", sample, sample)) / variance
+        ratio = sorted(np.einsum("ij,ij->i", sample, sample).tolist())[len(sample) // 2] / variance
         if 9 + 60 / len(mean) < ratio < np.inf:
             warn(
                 f"these vectors lie {ratio**0.5:.3g} times as far from the training mean as the"

@@ -18,12 +18,11 @@ from sameid.core.arrays import (
     aligned_empty,
     as_matrix,
     as_numbers,
-    blocks,
     check_finite,
 )
 from sameid.core.errors import SameIdError, check_count, check_number
 from sameid.core.estimator import Transformer, derived
-from sameid.core.parallel import parallel_map, single_blas_thread, thread_count
+from sameid.core.parallel import single_blas_thread, thread_count
 from sameid.core.product import Projection
 from sameid.models.scatter import Scatter, as_vectors, check_distance, whitener
 
@@ -65,33 +64,28 @@ class Affine(Transformer):
 
     def transform(self, X: Any) -> Array:
         """``(N, D)`` to ``(N, K)``."""
-        self._check_fitted()
-        vectors = as_vectors(X, len(self.mean_))
+        vectors = as_vectors(X, self._width())
+        mean, panels, offset, width = self._terms(vectors.dtype)
         check_distance(vectors, self.mean_, self.variance_)
-        mean, project = self.mean_.astype(vectors.dtype), None
-        if self.projection_ is not None:
-            project = self._in_float32() if vectors.dtype == np.float32 else self._in_float64()
-        out = aligned_empty((len(vectors), project.width if project else len(mean)), vectors.dtype)
-
-        def fill(rows: slice) -> bool:
-            with np.errstate(over="ignore", invalid="ignore"):
-                out[rows] = project(vectors[rows] - mean) if project else vectors[rows] - mean
-                if self.offset_ is not None:
-                    out[rows] += self.offset_.astype(out.dtype)
-            return bool(np.isfinite(out[rows]).all())
-
-        if not all(parallel_map(fill, list(blocks(len(vectors), max(192, 2**17 // len(mean)))))):
+        out = aligned_empty((len(vectors), width), vectors.dtype)
+        if not native.apply_affine(vectors, mean, panels, offset, out, thread_count()):
             check_finite(vectors, "vectors")
             raise SameIdError("the vectors are too large for their precision; rescale them")
         return out
 
     @derived
-    def _in_float32(self) -> Projection:
-        return Projection(np.asarray(self.projection_, np.float32))
+    def _width(self) -> int:
+        return len(self.mean_)
 
     @derived
-    def _in_float64(self) -> Projection:
-        return Projection(np.asarray(self.projection_, np.float64))
+    def _terms(self, dtype: np.dtype) -> tuple[Array, Array | None, Array | None, int]:
+        """The mean, the packed projection and the offset in one precision; and the width."""
+        mean = self.mean_.astype(dtype)
+        offset = None if self.offset_ is None else self.offset_.astype(dtype)
+        if self.projection_ is None:
+            return mean, None, offset, len(mean)
+        project = Projection(np.asarray(self.projection_, dtype))
+        return mean, project.panels, offset, project.width
 
     def _centre_on(self, scatter: Scatter) -> None:
         self.mean_, self.variance_ = scatter.mean, float(np.trace(scatter.total) / scatter.count)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from sameid.core import native
 from sameid.core.arrays import Array, Groups, as_matrix, blocks, check_finite
 from sameid.core.errors import SameIdError, check_choice, check_count, check_number
 from sameid.core.estimator import Estimator, derived, generator
@@ -144,9 +145,8 @@ class _Kernel:
     def __call__(self, rows: Array) -> Array:
         terms = np.column_stack([rows, np.ones(len(rows), "f"), np.einsum("ij,ij->i", rows, rows)])
         exponents = self.exponents(terms)
-        return np.exp(
-            np.maximum(exponents, -60, out=exponents), out=exponents
-        )  # denormals are slow
+        native.exponentiate(exponents)
+        return exponents
 
 
 class MLP(Discriminant):

@@ -1,7 +1,6 @@
 """The models x probes product, and the four things that can be taken from it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from sameid.core.parallel import thread_count
 from sameid.scoring.scorer import Models, Probes, Scorer
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Trials:
     """Every model against every probe; no score exists until it is asked for.
 
@@ -32,16 +31,14 @@ class Trials:
     def matrix(self) -> Array:
         """All scores, ``(M, P)``."""
         scores = aligned_empty((len(self.models), len(self.probes)), np.float32)
-        with self._source() as (source, threads):
-            native.store_scores(source, scores, threads)
+        self._run(native.store_scores, scores)
         return scores
 
     def pairs(self, rows: Array, columns: Array) -> Array:
         """The scores of models ``rows`` against probes ``columns``, pair by pair."""
         scores = np.empty(len(rows), np.float32)
         if self.scorer._tile is None:
-            with self._source() as (source, threads):
-                native.score_pairs(source, rows, columns, scores, threads)
+            self._run(native.score_pairs, rows, columns, scores)
             return scores
         by_probe = Groups.of(columns, len(columns))
         for _, pairs, _ in by_probe.batches(1):
@@ -53,13 +50,15 @@ class Trials:
             scores[pairs] = part.matrix()[:, 0]
         return scores
 
-    def best(self, k: int) -> tuple[Array, Array]:
-        """Each probe's ``k`` best scores and their models, each ``(P, k)``."""
+    def best(self, k: int, sketch: Array | None = None) -> tuple[Array, Array]:
+        """Each probe's ``k`` best scores and their models, each ``(P, k)``.
+
+        Given the models' ``sketch``, and one probe, it ranks upper bounds in place of scores.
+        """
         scores = np.empty((len(self.probes), k), np.float32)
         rows = np.empty(scores.shape, np.int64)
         if k:
-            with self._source() as (source, threads):
-                native.keep_best(source, scores, rows, threads)
+            self._run(native.keep_best, scores, rows, sketch=sketch)
         return scores, rows
 
     def moments(
@@ -70,13 +69,13 @@ class Trials:
         ``people`` numbers the models and the probes; pairs of one person are left out.
         """
         moments = np.empty((len(self.probes if of_probes else self.models), 2))
-        with self._source() as (source, threads):
-            native.take_moments(source, of_probes, top or 2**62, people, moments, threads)
+        self._run(native.take_moments, of_probes, top or 2**62, people, moments)
         return moments[:, 0], moments[:, 1]
 
-    @contextmanager
-    def _source(self) -> Iterator[tuple[tuple[Any, ...], int]]:
-        """What the core takes, and on how many threads."""
+    def _run(
+        self, consumer: Callable[..., None], *arguments: Any, sketch: Array | None = None
+    ) -> None:
+        """Hand these trials to one of the core's consumers."""
         models, probes, tile = self.models, self.probes, self.scorer._tile
         model_offsets, probe_terms = models.offsets, None
         probe_offsets = self.scorer._probe_offsets(probes, models.kinds)
@@ -87,17 +86,21 @@ class Trials:
             if model_offsets is None:
                 model_offsets = np.broadcast_to(np.zeros(2, np.float32), (len(models.vectors), 2))
 
-        def fill(first_row: int, last_row: int, first: int, last: int) -> Array:
-            assert tile is not None
-            vectors = models.select(slice(first_row, last_row)).vectors
-            return tile(vectors, take(probes.vectors, np.arange(first, last)))
-
-        sides = models.vectors, models.picks, probes.vectors
+        sides = models.vectors if sketch is None else sketch, models.picks, probes.vectors
         terms = model_offsets, probe_terms, models.norm, self.probe_norm
         try:  # A tile function shares its own work among the threads.
-            yield (*sides, *terms, fill if tile else None), 1 if tile else thread_count()
+            consumer(
+                (*sides, *terms, self._fill if tile else None),
+                *arguments,
+                1 if tile else thread_count(),
+            )
         except OverflowError:
             raise SameIdError(
                 "the scores are not finite: the samples hold NaN, or are far too large for the"
                 " model"
             ) from None
+
+    def _fill(self, first_row: int, last_row: int, first: int, last: int) -> Array:
+        assert self.scorer._tile is not None
+        vectors = self.models.select(slice(first_row, last_row)).vectors
+        return self.scorer._tile(vectors, take(self.probes.vectors, np.arange(first, last)))

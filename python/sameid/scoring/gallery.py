@@ -20,6 +20,7 @@ from sameid.scoring.names import NameIndex
 from sameid.scoring.rehearsal import rehearse, sittings_of
 from sameid.scoring.roster import Roster, grouped_records, object_array
 from sameid.scoring.scorer import Probes, Scorer, check_width
+from sameid.scoring.sketch import best_of
 
 
 class Transformer(Protocol):
@@ -181,10 +182,13 @@ class Gallery:
         all are returned.
         """
         check_count("k", k)
+        roster = self._roster
         parts = [
-            (columns, trials.best(min(k, len(trials.models))))
-            for columns, trials in self._trials(probes, groups)
+            (columns, best_of(trials, min(k, len(trials.models)), roster))
+            for columns, trials in self._trials(probes, groups, roster)
         ]
+        if len(parts) == 1:
+            return parts[0][1]
         scores, rows = (_in_order([(at, best[i]) for at, best in parts], axis=0) for i in (0, 1))
         return scores, rows
 
@@ -301,22 +305,19 @@ class Gallery:
         if roster is None:
             raise SameIdError("nobody is enrolled yet; add someone first")
         for first, probes in self._probes(self._prepared(samples), groups):
-            sizes = np.ones(len(probes), int) if probes.sizes is None else probes.sizes
-            for size in np.flatnonzero(np.bincount(sizes)).tolist() or [1]:
-                columns = np.flatnonzero(sizes == size)
+            for size, columns in probes.by_size():
                 part = probes if len(columns) == len(probes) else probes.select(columns)
                 norm = self.cohort.probe_terms(scorer, part, size) if self.cohort else None
-                yield (
-                    first + columns,
-                    Trials(scorer, scorer._against(roster.models, size), part, norm),
-                )
+                models = scorer._against(roster.models, size)
+                yield first + columns if first else columns, Trials(scorer, models, part, norm)
 
     def _probes(self, samples: Any, groups: Identities | None) -> Iterator[tuple[int, Probes]]:
         """Batches of probes, each with the position of its first."""
         if groups is not None:
             probes = self.scorer._probes(samples)
             yield 0, self.scorer._joined(probes, Groups.of(groups, len(probes), "groups"))
-        elif step := self.scorer._probe_batch * thread_count():
+        elif self.scorer._probe_batch:
+            step = self.scorer._probe_batch * thread_count()
             for first in range(0, max(len(samples), 1), step):
                 yield first, self.scorer._probes(samples[first : first + step])
         else:
@@ -345,7 +346,7 @@ def _as_positions(values: ArrayLike, name: str, limit: int, things: str) -> Arra
     if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise SameIdError(f"{name} must be a flat list of integers: positions among the {things}")
     positions = np.ascontiguousarray(positions, np.int64)
-    if positions.view(np.uint64).max(initial=0) >= limit and positions.size:  # negative ones too
+    if positions.size and np.maximum.reduce(positions.view(np.uint64)) >= limit:  # negatives too
         pair = np.argmax((positions < 0) | (positions >= limit))
         raise SameIdError(f"{name}[{pair}] is {positions[pair]}, but there are {limit} {things}")
     return positions

@@ -20,6 +20,8 @@ class Room:
 
     def __init__(self) -> None:
         self._buffers: dict[str, Array] = {}
+        self.sketch: Array | None = None  # of the first stored models; see sketch.py
+        self.sketch_credit = 0
 
     def extend(self, name: str, old: Array | None, more: Array, expected: int = 0) -> Array:
         """``old`` followed by ``more``, with room for ``expected`` rows and a quarter more."""

@@ -53,7 +53,7 @@ class Models:
 class Probes:
     """Samples to be scored, as the engine reads them: a float32 row each.
 
-    ``sizes`` ``(P,)`` counts the samples in each probe, for a scorer whose models depend on it.
+    ``sizes`` ``(P,)`` counts the samples in each joined probe, if the models depend on that.
     """
 
     vectors: Any
@@ -62,6 +62,12 @@ class Probes:
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    def by_size(self) -> list[tuple[int, Array]]:
+        """Each size that occurs, and the positions of the probes that have it."""
+        if self.sizes is None or not len(self):
+            return [(1, np.arange(len(self)))]
+        return [(x, np.flatnonzero(self.sizes == x)) for x in np.unique(self.sizes).tolist()]
 
     def select(self, columns: Array) -> "Probes":
         """Some of the probes."""
