@@ -63,8 +63,10 @@ build: .venv/tools
 build-all: .venv/tools
 	$(INSTALL) -C cmake.define.SAMEID_ISAS=all
 
+# Every job that has a goal, written into the docs; or JOBS="ubm search", printed alone.
 bench: build
-	$(BIN)/python -m bench $(JOBS)
+	$(BIN)/python -m bench.peers
+	$(BIN)/python -m bench $(or $(JOBS),--docs)
 
 .venv/tools: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

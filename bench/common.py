@@ -1,9 +1,10 @@
 """Timing, and the data that the jobs share."""
 
 import functools
-import importlib
+import math
 import os
 import re
+import shutil
 import tempfile
 import timeit
 from pathlib import Path
@@ -15,7 +16,7 @@ from sameid.experiment.voices import synthesize
 from sameid.features.audio import read_audio
 
 DATA = Path(os.environ.get("SAMEID_DATA", Path(__file__).parents[2] / "shared" / "data"))
-_STORE = Path(__file__).parents[1] / "build" / "bench"
+BUILD = Path(__file__).parents[1] / "build"
 
 
 def fastest(job, repeat=3):
@@ -43,12 +44,11 @@ def random(shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def installed(name):
-    """A peer's module, or None."""
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        return None
+def on_one_core(*command):
+    """The command, held to one processor: a pipeline would have one for each of its programs."""
+    if not shutil.which("taskset"):
+        return command
+    return "taskset", "-c", str(min(os.sched_getaffinity(0))), *command
 
 
 def extra_memory(job):
@@ -58,7 +58,7 @@ def extra_memory(job):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
     if not Path("/proc/self/clear_refs").exists():
-        return None
+        return math.nan
     Path("/proc/self/clear_refs").write_text("5")
     before = read("VmRSS")
     job()
@@ -86,9 +86,9 @@ def recordings():
 @functools.cache
 def ubm():
     """512 components, trained once and kept under build/."""
-    path = _STORE / ("ubm.h5" if DATA.is_dir() else "synthetic-ubm.h5")
+    path = BUILD / "bench" / ("ubm.h5" if DATA.is_dir() else "synthetic-ubm.h5")
     if not path.exists():
-        _STORE.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         sameid.save(sameid.GMM(512).fit(recordings()), path)
     return sameid.load(path)
 
@@ -98,7 +98,17 @@ def statistics(count, squares=False):
     return ubm().transform(recordings(), squares)[np.arange(count) % len(recordings())]
 
 
-def agree(ours, theirs, tolerance=1e-3):
+def parameters():
+    """The UBM's, as the peers take them."""
+    return {"weights": ubm().weights_, "means": ubm().means_, "variances": ubm().variances_}
+
+
+def arrays_of(data):
+    """Statistics, as the peers take them."""
+    return parameters() | {"counts": data.counts, "sums": data.sums}
+
+
+def agree(ours, theirs, tolerance=1e-3, who="NumPy"):
     """Refuse to compare the times of different answers."""
     error = np.linalg.norm(np.ravel(ours) - np.ravel(theirs)) / np.linalg.norm(theirs)
-    assert error < tolerance, f"the results differ by {error:.2g}"
+    assert error < tolerance, f"sameid and {who} differ by {error:.2g}"

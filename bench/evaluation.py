@@ -1,11 +1,7 @@
-"""Evaluation against its peers.
-
-Kaldi's ``compute-eer`` is looked for on PATH.
-"""
+"""Evaluation against its peers."""
 
 import json
-import os
-import shutil
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -15,7 +11,9 @@ import numpy as np
 import polars as pl
 
 import sameid
-from bench.common import fastest
+from bench import peers
+from bench.common import fastest, on_one_core
+from bench.peers import kaldi
 
 
 def trials(count, target_share):
@@ -24,36 +22,24 @@ def trials(count, target_share):
     return random.standard_normal(count, np.float32) + np.float32(3) * labels, labels
 
 
-def run(*command):
-    if shutil.which("taskset"):  # a pipeline would otherwise have a core for each of its programs
-        command = "taskset", "-c", str(min(os.sched_getaffinity(0))), *command
-    return subprocess.run(command, capture_output=True, check=True).stdout
-
-
 def words(labels):
     return pl.Series(["nontarget", "target"]).gather(labels.astype(np.int32))
 
 
-def against_kaldi(arguments, command):
-    ours, output = fastest(
-        lambda: run(sys.executable, "-m", "sameid", "eval", *arguments, "--json")
-    )
-    if not shutil.which("compute-eer"):
-        return {"sameid": ours, "Kaldi": None}
-    theirs, percent = fastest(lambda: run(*command), repeat=2)
-    assert abs(100 * json.loads(output)["eer"] - float(percent)) < 0.01
-    return {"sameid": ours, "Kaldi": theirs}
+def against_kaldi(arguments, lines):
+    command = on_one_core(sys.executable, "-m", "sameid", "eval", *arguments, "--json")
+    ours, output = fastest(lambda: subprocess.check_output(command))
+    return {"sameid": ours, "Kaldi": kaldi.eer(lines, json.loads(output)["eer"])}
 
 
 def arrays(count=10_000_000, target_share=0.01):
-    """Every measure, against scikit-learn's ROC alone."""
-    from sklearn.metrics import roc_curve
-
+    """Every measure, against scikit-learn's ROC and Bob's EER alone."""
     scores, labels = trials(count, target_share)
     ours, result = fastest(lambda: sameid.evaluate(scores, labels))
-    theirs, (far, accepted, _) = fastest(lambda: roc_curve(labels, scores), repeat=2)
-    assert abs(result.eer - np.interp(0, far - (1 - accepted), far)) < 1e-9
-    return {"sameid": ours, "scikit-learn": theirs}
+    return {"sameid": ours} | {
+        peer: peers.timed(peer, "eer", result.eer, 1e-4, scores=scores, labels=labels)
+        for peer in ("scikit-learn", "Bob")
+    }
 
 
 def balanced():
@@ -68,7 +54,7 @@ def text(count=10_000_000):
         path = Path(folder, "scores")
         table = pl.DataFrame({"score": scores, "label": words(labels)})
         table.write_csv(path, include_header=False, separator=" ")
-        return against_kaldi([path], ["compute-eer", path])
+        return against_kaldi([path], f"<{shlex.quote(str(path))}")
 
 
 def keyed(count=10_000_000):
@@ -80,8 +66,8 @@ def keyed(count=10_000_000):
         paths = Path(folder, "scores"), Path(folder, "key")
         for path, last in zip(paths, (pl.Series(scores), words(labels)), strict=True):
             names.with_columns(c=last).write_csv(path, include_header=False, separator=" ")
-        pasted = "paste $0 $1 | awk '{print $3, $6}' | compute-eer -"
-        return against_kaldi([paths[0], "--key", paths[1]], ["sh", "-c", pasted, *paths])
+        pasted = f"paste {shlex.join(map(str, paths))} | awk '{{print $3, $6}}' |"
+        return against_kaldi([paths[0], "--key", paths[1]], pasted)
 
 
 def largest(models=4000, probes=16_000):

@@ -18,22 +18,21 @@ def pictures(count):
     return list(np.clip(128 + 200 * noise, 0, 255).astype(np.uint8))
 
 
-@sameid.threads(1)
-def pixels_to_statistics(components=512, count=100):
-    """Milliseconds an image on one thread, against the statistics of ready blocks."""
+def pixels(components=512, count=100):
+    """Seconds an image, against the statistics of ready blocks."""
     images, front_end = pictures(count), sameid.DCTBlocks("crop")
     blocks = list(front_end.transform(images))
     ubm = sameid.GMM(components, max_iter=5, kmeans_iter=5, max_frames=100_000).fit(blocks)
     jobs = lambda: ubm.transform(front_end.transform(images)), lambda: ubm.transform(blocks)
     np.testing.assert_array_equal(*(job().sums for job in jobs))
     times = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(7)]
-    whole, alone = 1000 * np.min(times, axis=0) / count
-    return {"from pixels": whole, "statistics alone": alone, "ratio": whole / alone}
+    whole, alone = np.min(times, axis=0) / count
+    return {"sameid": whole, "the statistics alone": alone}
 
 
 def smaller_ubm():
     """The same with 256 components, which leaves the front end half the time."""
-    return pixels_to_statistics(256)
+    return pixels(256)
 
 
 def bimodal():
@@ -57,7 +56,7 @@ def bimodal():
     return {name: 100 * entry["eval"]["hter"] for name, entry in results.items()}
 
 
-JOBS = {job.__name__: job for job in (pixels_to_statistics, smaller_ubm)}
+JOBS = {job.__name__: job for job in (pixels, smaller_ubm)}
 
 if __name__ == "__main__":
     for name, error in bimodal().items():

@@ -4,7 +4,8 @@ import numpy as np
 
 import sameid
 from bench import baseline, peers
-from bench.common import agree, extra_memory, fastest, recordings, statistics, ubm
+from bench.common import agree, arrays_of, extra_memory, fastest, recordings, statistics, ubm
+from bench.peers import kaldi
 from sameid import reference
 
 
@@ -20,38 +21,40 @@ def _numpy_factors(batches, whitened):
     return fastest(lambda: [baseline.latent_means(*x, whitened, products) for x in scaled])
 
 
-def _times(each, count):
-    return None if each is None else each * count
+def _reference_factors(data, whitened, factors):
+    """Seconds for each recording."""
+    counts, sums = np.repeat(data.counts[0], 60), (data.sums[0] / np.sqrt(ubm().variances_)).ravel()
+    loading = whitened.reshape(len(sums), -1).astype(float)
+    seconds, (mean, _) = fastest(lambda: reference.factors.posterior(loading, counts, sums))
+    agree(factors[0], mean, who="the reference")
+    return seconds
 
 
 def isv_training():
     """An iteration of Algorithm 4 at rank 200, M-step included: 2,000 recordings of 500 people."""
     data, people, loading = statistics(2000), np.arange(2000) // 4, _loading(200)[0]
     start = sameid.ISV.from_parameters(ubm(), loading)
-    theirs, wanted = peers.bob("train", data[:100], loading)
-    if wanted:
-        agree(
-            sameid.ISV(init=start, max_iter=1).fit(data[:100], people[:100]).session_loading_[0],
-            wanted,
-        )
+    few = sameid.ISV(init=start, max_iter=1).fit(data[:100], people[:100]).session_loading_
+    theirs = peers.timed("Bob", "isv_training", few, loading=loading, **arrays_of(data[:100]))
     ours = fastest(lambda: sameid.ISV(init=start, max_iter=2, tol=0).fit(data, people), 2)[0] / 2
-    return {"sameid": ours, "Bob": _times(theirs, 2000)}
+    return {"sameid": ours, "Bob": theirs * 2000}
 
 
 def isv_probes():
-    """1,000 probes at rank 200 against one person; the others find the session factors alone."""
+    """1,000 probes at rank 200, against one person; the reference finds the factors alone."""
     data, (loading, whitened) = statistics(1000), _loading(200)
     model = sameid.ISV.from_parameters(ubm(), loading)
     gallery = model.enroll(data[:3], [0] * 3)
     numpy, factors = _numpy_factors([data], whitened)
     agree(model.session_factors(data), factors)
-    theirs, wanted = peers.bob("probe", data[:24], loading)
-    if wanted:
-        agree(factors[0][:4], wanted)
+    theirs = peers.timed(
+        "Bob", "isv_probes", factors[0][:20], loading=loading, **arrays_of(data[:20])
+    )
     return {
         "sameid": fastest(lambda: gallery.score(data))[0],
-        "tuned NumPy": numpy,
-        "Bob": _times(theirs, 1000),
+        "NumPy's factors alone": numpy,
+        "Bob": theirs * 1000,
+        "reference": _reference_factors(data, whitened, factors[0]) * 1000,
     }
 
 
@@ -64,16 +67,13 @@ def ivector_batch():
         _numpy_factors([data], whitened),
     )
     agree(found, wanted)
-    counts, sums = np.repeat(data.counts[0], 60), (data.sums[0] / np.sqrt(ubm().variances_)).ravel()
-    slow = fastest(
-        lambda: reference.factors.posterior(whitened.reshape(-1, 400).astype(float), counts, sums)
-    )[0]
-    kaldi = peers.kaldi_ivectors(ubm(), recordings(), "ivector-extract {} ark:out")
+    bob = peers.timed("Bob", "ivectors", found[:3], loading=loading, **arrays_of(data[:3]))
     return {
         "sameid": ours,
         "tuned NumPy": numpy,
-        "Kaldi": _times(kaldi, 1000),
-        "reference": slow * 1000,
+        "Kaldi": kaldi.ivectors(ubm(), recordings()) * 1000,
+        "Bob": bob * 1000,
+        "reference": _reference_factors(data, whitened, found) * 1000,
     }
 
 
@@ -86,7 +86,12 @@ def ivector_single():
         _numpy_factors(data, whitened),
     )
     agree(found, wanted)
-    return {"sameid": ours, "tuned NumPy": numpy}
+    values = np.ones(512 * (400 * 401 // 2 + 60 * 400), np.float32)  # as many as the model has
+    return {
+        "sameid": ours,
+        "tuned NumPy": numpy,
+        "reading the model": 100 * fastest(values.max, 20)[0],
+    }
 
 
 def ivector_training():
@@ -94,8 +99,8 @@ def ivector_training():
     data = statistics(2500, squares=True)
     memory = extra_memory(lambda: sameid.IVector(400, max_iter=2, tol=0).fit(data))
     ours = fastest(lambda: sameid.IVector(400, max_iter=5, tol=0).fit(data), 1)[0] / 5
-    kaldi = peers.kaldi_ivectors(ubm(), recordings(), "ivector-extractor-acc-stats {} out")
-    return {"sameid": ours, "Kaldi": _times(kaldi, 2500), "beyond the statistics, GB": memory}
+    theirs = kaldi.ivector_training(ubm(), recordings()) * 2500
+    return {"sameid": ours, "Kaldi": theirs, "beyond the statistics, GB": memory}
 
 
 JOBS = {

@@ -1,15 +1,13 @@
 """The speech front end and the GMM, at 512 components and 60 features."""
 
 import multiprocessing
-import warnings
 
 import numpy as np
-import sklearn.cluster
-import sklearn.mixture
 
 import sameid
-from bench import baseline
-from bench.common import agree, audio, fastest, installed, recordings, statistics, ubm
+from bench import baseline, peers
+from bench.common import agree, arrays_of, audio, fastest, parameters, recordings, statistics, ubm
+from bench.peers import kaldi
 from sameid import reference
 
 
@@ -23,21 +21,19 @@ def _em(frames):
 
 def ubm_em():
     """One EM iteration on 200,000 frames."""
-    frames, (weights, means, variances) = np.concatenate(recordings())[:200_000], _mixture()
-    table = baseline.gmm_table(weights, means, variances)
+    frames, table = np.concatenate(recordings())[:200_000], baseline.gmm_table(*_mixture())
     numpy, (counts, sums, _) = fastest(lambda: baseline.gmm_statistics(frames, table))
-    agree(sameid.GMM(init=ubm(), max_iter=1).fit(frames).means_, sums / counts[:, None])
-    peer = sklearn.mixture.GaussianMixture(
-        512, covariance_type="diag", max_iter=3, tol=0, init_params="random_from_data",
-        weights_init=weights, means_init=means.astype("f"),
-        precisions_init=(1 / variances).astype("f"),
-    )  # fmt: skip
-    with warnings.catch_warnings(action="ignore"):  # its fit ends with one more E-step
-        theirs = fastest(lambda: peer.fit(frames[:20_000]), 1)[0] * 10 / 4
+    step, few = sameid.GMM(init=ubm(), max_iter=1), frames[::10]
+    means, of_few = step.fit(frames).means_, step.fit(few).means_
+    agree(means, sums / counts[:, None])
     return {
         "sameid": fastest(lambda: _em(frames))[0] / 3,
         "tuned NumPy": numpy,
-        "scikit-learn": theirs,
+        "Kaldi": kaldi.ubm_em(ubm(), frames, means),
+        **{
+            peer: 10 * peers.timed(peer, "ubm_em", of_few, frames=few, **parameters())
+            for peer in ("scikit-learn", "Bob")
+        },
         "reference": fastest(lambda: reference.gmm.em_step(frames[::50], _mixture()), 1)[0] * 50,
     }
 
@@ -57,14 +53,11 @@ def kmeans():
     frames = np.concatenate(recordings())[:200_000]
     start = frames[:: len(frames) // 512][:512].copy()
     ours, found = fastest(lambda: sameid.KMeans(512, init=start, max_iter=10, tol=0).fit(frames))
-    theirs, wanted = fastest(
-        lambda: sklearn.cluster.KMeans(512, init=start, max_iter=10, tol=0).fit(frames), 2
-    )
-    agree(found.cluster_centers_, wanted.cluster_centers_, 0.02)  # near ties fall either way
-    times = {"sameid": ours, "scikit-learn": theirs, "faiss": None}
-    if faiss := installed("faiss"):
-        peer = faiss.Kmeans(60, 512, niter=10, max_points_per_centroid=10**6)
-        times["faiss"] = fastest(lambda: peer.train(frames, init_centroids=start), 1)[0]
+    times = {"sameid": ours}
+    for peer in "scikit-learn", "faiss":  # near ties fall either way
+        times[peer] = peers.timed(
+            peer, "kmeans", found.cluster_centers_, 0.03, frames=frames, start=start
+        )
     return times | {
         "reference": fastest(lambda: reference.gmm.kmeans_step(frames[::10], start), 1)[0] * 100
     }
@@ -78,25 +71,14 @@ def mfcc():
     agree(np.concatenate(found), np.concatenate(wanted), 0.01)  # the floors under silence differ
     times = {
         "sameid": ours,
-        "with speech detection": fastest(lambda: sameid.MFCC().transform(clips))[0],
+        "sameid, with speech detection": fastest(lambda: sameid.MFCC().transform(clips))[0],
         "tuned NumPy": numpy,
-        "librosa": None,
     }
-    if librosa := installed("librosa"):
-
-        def theirs(clip):
-            cepstra = librosa.feature.mfcc(
-                y=clip.samples,
-                sr=clip.rate,
-                n_mfcc=20,
-                n_fft=512,
-                win_length=320,
-                hop_length=160,
-                n_mels=24,
-            )
-            return [librosa.feature.delta(cepstra, width=5, order=x) for x in (1, 2)]
-
-        times["librosa"] = fastest(lambda: [theirs(x) for x in clips[::5]])[0] * 5
+    few = [x.samples for x in clips[::5]]
+    given = {"sound": np.concatenate(few), "ends": np.cumsum([*map(len, few[:-1])])}
+    for peer in "librosa", "kaldi-native-fbank":  # their filters have other shapes
+        seconds = peers.timed(peer, "mfcc", found[0][:, :19], 0.1, rate=clips[0].rate, **given)
+        times[peer] = seconds * sum(len(x.samples) for x in clips) / len(given["sound"])
     return times | {
         "reference": (
             fastest(lambda: [reference.speech.mfcc(x.samples, x.rate) for x in clips[::50]], 1)[0]
@@ -115,7 +97,16 @@ def linear_scoring():
     ours, found = fastest(lambda: gallery.score(probes))
     numpy, wanted = fastest(lambda: models @ probes.supervectors.T)
     agree(found, wanted / probes.counts.sum(1))
-    return {"sameid": ours, "tuned NumPy": numpy}
+    offsets = people.sums / (people.counts[..., None] + 4)
+    one = offsets[0], probes.counts[0], probes.sums[0], ubm().variances_
+    slow, first = fastest(lambda: reference.gmm.linear_score(*one))
+    agree(found[0, 0], first, who="the reference")
+    return {
+        "sameid": ours,
+        "the bare product": numpy,
+        "Bob": peers.timed("Bob", "linear", found, offsets=offsets, **arrays_of(probes)),
+        "reference": slow * found.size,
+    }
 
 
 def _timed_em(_):

@@ -1,13 +1,11 @@
 """PLDA and the scoring engine."""
 
-import importlib.util
-from pathlib import Path
-
 import numpy as np
 
 import sameid
-from bench import peers
-from bench.common import agree, extra_memory, fastest, installed
+from bench import baseline, peers
+from bench.common import agree, extra_memory, fastest
+from bench.peers import kaldi
 from sameid import reference
 
 
@@ -28,43 +26,22 @@ def _units(count, seed, width=128):
     )
 
 
-def _speechbrain():
-    """Its PLDA module alone, which needs no torch."""
-    if not (package := importlib.util.find_spec("speechbrain")):
-        return None
-    spec = importlib.util.spec_from_file_location(
-        "peer", Path(package.origin).parent / "processing" / "PLDA_LDA.py"
-    )
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def _as_speechbrains(module, vectors, names):
-    names, blank = np.array([f"p{x}" for x in names], object), np.full(len(vectors), None)
-    segments = np.array([f"p{x}" for x in range(len(vectors))], object)
-    return module.StatObject_SB(
-        names, segments, blank, blank, np.ones((len(vectors), 1)), vectors.astype(float)
-    )
-
-
 def plda_training():
     """Rank 100 to convergence on 100,000 x 400 of 5,000 people; the peers make ten iterations."""
     vectors, people = embeddings(100_000, 5000)
     ours, model = fastest(lambda: sameid.PLDA(100).fit(vectors, people))
     agree(model.between_, sameid.PLDA(100, tol=1e-10).fit(vectors, people).between_)
     double = vectors.astype(float)
-    times = {
+    given = {"vectors": vectors, "people": people}
+    return {
         "sameid": ours,
-        "with session rank 100": fastest(lambda: sameid.PLDA(100, 100).fit(vectors, people))[0],
+        "sameid, session rank 100": fastest(lambda: sameid.PLDA(100, 100).fit(vectors, people), 1)[
+            0
+        ],
         "X'X in float64": fastest(lambda: double.T @ double)[0],
-        "Kaldi": peers.kaldi_plda(vectors, people),
-        "SpeechBrain": None,
+        "Kaldi": kaldi.plda_training(vectors, people, model),
+        "SpeechBrain": peers.timed("SpeechBrain", "plda_training", model.within_, 0.05, **given),
     }
-    if module := _speechbrain():
-        data = _as_speechbrains(module, vectors, people)
-        times["SpeechBrain"] = fastest(lambda: module.PLDA(rank_f=100).plda(data), 1)[0]
-    return times
 
 
 def plda_matrix():
@@ -79,30 +56,15 @@ def plda_matrix():
     )
     agree(found[0, 0], wanted)
     left, right = _units(4000, 0, 100), _units(16_000, 1, 100)
-    times = {
+    loading = np.linalg.solve(model.transform_, np.diag(np.sqrt(model.psi_))[:, :100])
+    given = {"enrolled": vectors[:4000], "probes": probes, "loading": loading}
+    given |= {"mean": model.mean_, "within": model.within_}
+    return {
         "sameid": ours,
-        "tuned NumPy": fastest(lambda: left @ right.T, 7)[0],
-        "SpeechBrain": None,
+        "the bare product": fastest(lambda: left @ right.T, 7)[0],
+        "SpeechBrain": peers.timed("SpeechBrain", "plda_matrix", found[::10], **given),
+        "reference": slow * found.size,
     }
-    if module := _speechbrain():
-        sides = [_as_speechbrains(module, x, range(len(x))) for x in (vectors[:4000], probes)]
-        index, factor = (
-            module.Ndx(),
-            np.linalg.solve(model.transform_, np.diag(np.sqrt(model.psi_))[:, :100]),
-        )
-        index.modelset, index.segset, index.trialmask = (
-            sides[0].modelset,
-            sides[1].segset,
-            np.ones(found.shape, bool),
-        )
-        times["SpeechBrain"], scores = fastest(
-            lambda: module.fast_PLDA_scoring(
-                *sides, index, model.mean_, factor, model.within_, check_missing=False
-            ),
-            1,
-        )
-        agree(found, scores.scoremat)
-    return times | {"reference": slow * found.size}
 
 
 def trial_list():
@@ -112,31 +74,27 @@ def trial_list():
         np.random.default_rng(1).integers(0, 150_000, (2, 2_000_000)),
     )
     gallery = sameid.Cosine().enroll(vectors, range(150_000))
-
-    def gathered(start):
-        part = slice(start, start + 1024)
-        return np.einsum("ij,ij->i", vectors.take(rows[part], 0), vectors.take(columns[part], 0))
-
-    ours, found = fastest(lambda: gallery.score_pairs(vectors, rows, columns))
-    numpy, wanted = fastest(
-        lambda: np.concatenate([gathered(x) for x in range(0, len(rows), 1024)])
-    )
+    ours, found = fastest(lambda: gallery.score_pairs(vectors, rows, columns), 5)
+    numpy, wanted = fastest(lambda: baseline.pairs(vectors, vectors, rows, columns), 5)
     agree(found, wanted)
-    return {"sameid": ours, "tuned NumPy": numpy}
+    theirs = kaldi.trial_list(vectors, rows, columns, found)
+    return {"sameid": ours, "tuned NumPy": numpy, "Kaldi": theirs}
 
 
 def _search(count, repeat):
     vectors, probes = _units(1_000_000, 0), _units(count, 1)
     gallery = sameid.Cosine().enroll(vectors, range(len(vectors)))
-    memory = extra_memory(lambda: gallery.search(probes, 10))
-    ours, (_, rows) = fastest(lambda: gallery.search(probes, 10), repeat)
-    times = {"sameid": ours, "faiss": None}
-    if faiss := installed("faiss"):
-        index = faiss.IndexFlatIP(128)
-        index.add(vectors)
-        times["faiss"], (_, wanted) = fastest(lambda: index.search(probes, 10), repeat)
-        assert (rows == wanted).mean() > 0.999
-    return times | {"beyond the gallery, GB": memory}
+    memory = extra_memory(lambda: [gallery.search(probes, 10) for _ in range(repeat // 2)])
+    ours, (scores, _) = fastest(lambda: gallery.search(probes, 10), repeat)
+    times = {"sameid": ours, "beyond the gallery, GB": memory}
+    if count == 1:
+        times["tuned NumPy"], (wanted, _) = fastest(
+            lambda: baseline.best(vectors, probes, 10), repeat
+        )
+        agree(scores, wanted, 1e-6)
+    return times | {
+        "faiss": peers.timed("faiss", "search", scores, 1e-6, vectors=vectors, probes=probes)
+    }
 
 
 def search_many():
@@ -146,26 +104,27 @@ def search_many():
 
 def search_one():
     """The same for one probe."""
-    return _search(1, 20)
+    return _search(1, 30)
 
 
 def as_norm():
     """The moments of the top 300 of a cohort of 6,000, for 20,000 vectors of 128."""
     vectors, cohort = _units(20_000, 0), _units(6000, 1)
     gallery = sameid.Cosine().enroll(vectors, range(20_000))
-
-    def moments(rows):
-        top = np.partition(rows @ cohort.T, -300, axis=1)[:, -300:]
-        return top.mean(1), top.std(1, ddof=1)
-
-    numpy, wanted = fastest(lambda: np.hstack([moments(x) for x in np.split(vectors, 100)]))
+    numpy, wanted = fastest(lambda: baseline.top_moments(vectors, cohort, 300))
     ours, normalised = fastest(lambda: gallery.normalize(cohort, "as", top=300))
     one = sameid.Cosine().enroll(vectors[:1], [0]).normalize(cohort, "as", top=300)
     probes, found = fastest(lambda: one.score(vectors))
     raw = vectors @ vectors[0]
     for scores in found, normalised.score(vectors[:1]):
         agree(scores, ((raw - wanted[0]) / wanted[1] + (raw - wanted[0, 0]) / wanted[1, 0]) / 2)
-    return {"sameid": ours, "as probes": probes, "tuned NumPy": numpy}
+    slow = fastest(lambda: reference.scoring.z_norm(raw[:200], vectors[:200] @ cohort.T, 300))[0]
+    return {
+        "sameid": ours,
+        "sameid, as probes": probes,
+        "tuned NumPy": numpy,
+        "reference": slow * 100,
+    }
 
 
 JOBS = {

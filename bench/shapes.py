@@ -31,4 +31,4 @@ worst, middle = min(ratios, key=ratios.get), sorted(ratios.values())[len(ratios)
 print(
     f"{len(ratios)} shapes: the median is {middle:.2f}x, the worst {ratios[worst]:.2f}x ({worst})"
 )
-sys.exit(ratios[worst] < 1 / 1.1)
+sys.exit(int(ratios[worst] < 1 / 1.1))

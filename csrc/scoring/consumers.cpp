@@ -86,6 +86,9 @@ void take_moments(Workers& workers, Source& source, const MomentsRequest& reques
           workers.check();
           if (!request.of_probes)
             return source.fill(workers, range, part, rows.column_range(part), memory.scratch);
+          if (range.size() == 1)  // a column is a row already
+            return source.fill(workers, part, range, {rows[0] + part.begin, part.size(), 1},
+                               memory.scratch);
           const Matrix<float> tile = memory.tile.matrix(part.size(), range.size());
           source.fill(workers, part, range, tile, memory.scratch);
           Product<float>::transpose(tile, rows.column_range(part));

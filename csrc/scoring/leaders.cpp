@@ -22,18 +22,33 @@ Key key_of(float score, Index model) {  // adding zero makes -0 tie with +0
 }
 float score_of(Key key) { return std::bit_cast<float>(turned(key >> 32)); }
 
+constexpr Index kFewKeys = 40;
+
+// Keys all differ, so each one's place is the number of smaller ones: no branch depends on them.
+void sort_few(std::span<Key> keys) {
+  Key placed[kFewKeys];
+  for (const Key key : keys) {
+    Index smaller = 0;
+    for (const Key other : keys) smaller += other < key;
+    placed[smaller] = key;
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = placed[i];
+}
+
 // Puts the k smallest keys first: in order if `sorted`, and else with the largest of them last.
 // Dealing them into buckets by score first spares most comparisons, which mispredict.
 void put_first(std::span<Key> keys, Index k, bool sorted) {
   const auto arrange = [&](Index begin, Index end) {
-    if (end - begin < 2) return;
-    if (sorted)
+    if (end - begin < 2 || (!sorted && end < k)) return;
+    if (end - begin <= kFewKeys)
+      sort_few(keys.subspan(begin, end - begin));
+    else if (sorted)
       std::sort(&keys[begin], keys.data() + end);
-    else if (end >= k)
+    else
       std::nth_element(&keys[begin], &keys[k - 1], keys.data() + end);
   };
   const Index count = keys.size();
-  if (count <= 16) return arrange(0, count);
+  if (count <= kFewKeys) return arrange(0, count);
   Key best = keys[0], worst = keys[0];
   for (const Key key : keys) best = std::min(best, key), worst = std::max(worst, key);
   const double top = score_of(best), range = top - score_of(worst);

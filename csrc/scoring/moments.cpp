@@ -46,15 +46,15 @@ Sums sum_above(std::span<const float> scores, float bar, Index count, float pivo
 
 // The top-th highest of a few padded scores: the lowest that fewer than `top` exceed. Counting
 // for each has no branch to mispredict.
+template <int kVectors>
 float ranked(std::span<const float> scores, Index top) {
-  Floats lowest = splat(kInfinity);
-  for (std::size_t j = 0; j < scores.size(); j += kStep) {
-    const Floats own = load(&scores[j]);
-    Mask<float> above{};
-#pragma GCC unroll 4
-    for (const float other : scores) above -= other > own;
-    lowest = (above < std::int32_t(top)) & (own < lowest) ? own : lowest;
-  }
+  Floats own[kVectors], above[kVectors] = {}, lowest = splat(kInfinity);
+  for (int v = 0; v < kVectors; ++v) own[v] = load(scores.data() + v * kStep);
+  for (const float other : scores)
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) above[v] = other > own[v] ? above[v] + 1 : above[v];
+  for (int v = 0; v < kVectors; ++v)
+    lowest = (above[v] < float(top)) & (own[v] < lowest) ? own[v] : lowest;
   return packet::predux_min<Packet<float>>(lowest);
 }
 
@@ -103,9 +103,13 @@ Moments top_moments(float* scores, Index count, Index top, std::vector<float>& u
   if (count == 0) return {0, 1};
   const std::span<float> padded(scores, round_up(count, kStep));
   std::ranges::fill(padded.subspan(count), -kInfinity);
+  constexpr int kFewVectors = 8;
   Moments moments;
-  if (top < count && count * ceil_div(count, kStep) <= 512) {
-    const float pivot = ranked(padded, top);
+  if (top < count && count <= kFewVectors * kStep) {
+    float pivot;
+    with_constant<kFewVectors>(ceil_div(count, kStep), [&](auto vectors) {
+      pivot = ranked<vectors>(padded.first(count), top);
+    });
     moments = sum_above(padded, pivot, top, pivot).about(pivot);
   } else {
     moments = sum_above(padded, -kInfinity, count, scores[0]).about(scores[0]);

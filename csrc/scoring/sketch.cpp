@@ -70,15 +70,17 @@ Ceilings::Ceilings(Matrix<const std::int32_t> sketch, std::span<const float> pro
 
 void Ceilings::fill(Range models, float* out) const {
   const Index padded = round_up(words_, kStep);
+  constexpr Index kAhead = 2048;
   const float* probe = probe_.data();
   for_each_block(models, kStep, [&](Range group) {
     Square<float> partial;  // a model to a row, whose lanes add up to its bound
     for (Index lane = 0; lane < kStep; ++lane) {
       const auto* row =
           reinterpret_cast<const float*>(sketch_[std::min(group.begin + lane, group.end - 1)]);
+      __builtin_prefetch(row + words_ + kAhead, 0, 2);
       Floats sums[4] = {splat(row[words_ + 1] * (length_ / kStep))};
       for (Index i = 0; i < words_; i += kStep) {
-        __builtin_prefetch(row + i + 1024);
+        __builtin_prefetch(row + i + kAhead, 0, 2);
         const auto words = Words(load_first(row + i, words_ - i));
 #pragma GCC unroll 4
         for (int byte = 0; byte < 4; ++byte)

@@ -17,44 +17,58 @@ void require_finite(Matrix<const float> scores) {
   if (!all_finite(scores)) throw std::overflow_error("scores are not finite");
 }
 
-}  // namespace
-
-template <class Value, class Read>
-[[gnu::always_inline]] inline Value Terms::finished(Index model, Value value, Read read) const {
-  if (probe_offsets) {
-    const Index kind = std::clamp<Index>(model_offsets[model][1], 0, probe_offsets.rows - 2);
-    value =
-        value * read(probe_offsets, 0) + model_offsets[model][0] + read(probe_offsets, 1 + kind);
-  }
-  if (!probe_norm) return value;
-  return (value * model_norm[model][0] + model_norm[model][1]) * read(probe_norm, 0) +
-         (value * read(probe_norm, 1) + read(probe_norm, 2));
-}
-
-inline float Terms::apply(Index model, Index probe, float product) const {
-  return finished(model, product, [=](const Matrix<const float>& terms, Index row) {
-    return terms.data[row * terms.stride + probe];
-  });
-}
-
-void Terms::apply(Range models, Range probes, Matrix<float> tile) const {
-  const Terms terms = *this;  // a copy cannot alias the tile, so it stays in registers
-  for (Index model = models.begin; model < models.end; ++model) {
-    float* row = tile.data + (model - models.begin) * tile.stride - probes.begin;
-    Index j = probes.begin;
-    for (; j + 4 * kStep <= probes.end; j += 4 * kStep) {
-      Floats values[4];
-#pragma GCC unroll 4
-      for (Index v = 0; v < 4; ++v)
-        values[v] = terms.finished(model, load(row + j + v * kStep), [=](auto& matrix, Index at) {
-          return load(matrix.data + at * matrix.stride + j + v * kStep);
-        });
-#pragma GCC unroll 4
-      for (Index v = 0; v < 4; ++v) store(row + j + v * kStep, values[v]);
+// The terms of one model, looked up once for all its probes.
+class Finisher {
+ public:
+  Finisher(const Terms& terms, Index model)
+      : scales_(terms.probe_offsets.data), norm_(terms.probe_norm) {
+    if (scales_) {
+      const float* own = terms.model_offsets[model];
+      const Index kind = std::clamp<Index>(own[1], 0, terms.probe_offsets.rows - 2);
+      offset_ = own[0], offsets_ = scales_ + (1 + kind) * terms.probe_offsets.stride;
     }
-    for (; j < probes.end; ++j) row[j] = terms.apply(model, j, row[j]);
+    if (norm_) gain_ = terms.model_norm[model][0], shift_ = terms.model_norm[model][1];
+  }
+
+  // From the product with one probe, or a vector of them from that probe on, to scores.
+  template <class Value>
+  Value operator()(Value value, Index probe) const {
+    const auto read = [=](const float* terms) {
+      if constexpr (std::is_same_v<Value, float>)
+        return terms[probe];
+      else
+        return load(terms + probe);
+    };
+    if (scales_) value = value * read(scales_) + offset_ + read(offsets_);
+    if (!norm_) return value;
+    const float *weights = norm_.data, *gains = weights + norm_.stride,
+                *shifts = gains + norm_.stride;
+    return (value * gain_ + shift_) * read(weights) + (value * read(gains) + read(shifts));
+  }
+
+ private:
+  const float *scales_, *offsets_ = nullptr;
+  Matrix<const float> norm_;
+  float offset_ = 0, gain_ = 0, shift_ = 0;
+};
+
+void finish(const Terms terms, Range models, Range probes, Matrix<float> tile) {
+  if (tile.stride == 1) {  // one probe: a loop without the others' overhead
+    for (Index i = 0; i < models.size(); ++i)
+      tile.data[i] = Finisher(terms, models.begin + i)(tile.data[i], probes.begin);
+    return;
+  }
+  const Index whole = probes.size() / kStep * kStep;
+  for (Index model = models.begin; model < models.end; ++model) {
+    const Finisher score(terms, model);
+    float* row = tile.data + (model - models.begin) * tile.stride;
+#pragma GCC unroll 2
+    for (Index j = 0; j < whole; j += kStep) store(row + j, score(load(row + j), probes.begin + j));
+    for (Index j = whole; j < probes.size(); ++j) row[j] = score(row[j], probes.begin + j);
   }
 }
+
+}  // namespace
 
 Source::Source(Matrix<const float> models, Matrix<const float> probes, Terms terms)
     : size_{models.rows, probes.rows}, models_(models), probes_(probes), terms_(terms) {}
@@ -83,7 +97,8 @@ Source::Shape Source::tile_shape() const {
   // Tall tiles pay for packing the probes, or for fetching long ones; others stay in the cache.
   if (probes_.columns > kDepthBlock) return {1008, 256};
   const Index probes = round_up(std::clamp<Index>(65536 / probes_.columns, 128, 512), kPanel);
-  return {packed_probes_.size() ? 48 : 384, probes};
+  // With short vectors the passes over a tile cost more than its product, so it stays in level 1.
+  return {!packed_probes_.size() ? 384 : probes_.columns <= 16 ? kTileRows : 48, probes};
 }
 
 Buffer<float> Source::make_scratch(Index most) const {
@@ -111,42 +126,53 @@ void Source::multiply_few(Range models, Matrix<float> tile) const {
   // Reading the gallery is all the cost, so short rows are fetched in the order that they lie in.
   const Index width = models_.columns;
   const bool short_rows = width <= 4 * kDepthBlock;
-  for_each_block(models, kStep, [&](Range group) {
-    const float* rows[kStep];
-    for (Index lane = 0; lane < kStep; ++lane)
-      rows[lane] = models_[std::min(group.begin + lane, group.end - 1)];
-    const float* ahead = rows[0] + std::max<Index>(kStep * width, 2048);
-    Floats totals[kProbes] = {};
+  constexpr Index kGroups = kProbes == 1 ? 2 : 1;  // one chain of sums alone would wait on itself
+  constexpr Index kRows = kGroups * kStep;
+  for_each_block(models, kRows, [&](Range range) {
+    const float* rows[kRows];
+    for (Index i = 0; i < kRows; ++i) rows[i] = models_[std::min(range.begin + i, range.end - 1)];
+    const float* ahead = rows[0] + std::max<Index>(kRows * width, 2048);
+    Floats totals[kProbes][kGroups] = {};
     for_each_block({0, width}, kDepthBlock, [&](Range depth) {
-      Floats sums[kProbes] = {};
-      const auto add_square = [&](Index k, auto count) {
-        Square<float> square;
+      Floats sums[kProbes][kGroups] = {};
+      const auto add_squares = [&](Index k, auto count) {
+#pragma GCC unroll 2
+        for (Index group = 0; group < kGroups; ++group) {
+          Square<float> square;
 #pragma GCC unroll 16
-        for (Index lane = 0; lane < kStep; ++lane) {
-          __builtin_prefetch(short_rows ? ahead + (k + lane) * kStep : rows[lane] + k + 8 * kStep,
-                             0, 2);
-          square[lane] = load_first(rows[lane] + k, count);
-        }
-        square.transpose();
+          for (Index lane = 0; lane < kStep; ++lane) {
+            const Index i = group * kStep + lane;
+            __builtin_prefetch(short_rows ? ahead + k * kRows + i * kStep : rows[i] + k + 8 * kStep,
+                               0, 2);
+            square[lane] = load_first(rows[i] + k, count);
+          }
+          square.transpose();
 #pragma GCC unroll 4
-        for (int j = 0; j < kProbes; ++j) {
-          const float* probe = probes_.data + j * probes_.stride + k;
+          for (int j = 0; j < kProbes; ++j) {
+            const float* probe = probes_.data + j * probes_.stride + k;
 #pragma GCC unroll 16
-          for (Index i = 0; i < kStep; ++i)
-            if (i < count) sums[j] = multiply_add(splat(probe[i]), square[i], sums[j]);
+            for (Index i = 0; i < kStep; ++i)
+              if (i < count)
+                sums[j][group] = multiply_add(splat(probe[i]), square[i], sums[j][group]);
+          }
         }
       };
       Index k = depth.begin;
       for (; k + kStep <= depth.end; k += kStep)
-        add_square(k, std::integral_constant<Index, kStep>{});
-      if (k < depth.end) add_square(k, depth.end - k);
-      for (int j = 0; j < kProbes; ++j) totals[j] += sums[j];
+        add_squares(k, std::integral_constant<Index, kStep>{});
+      if (k < depth.end) add_squares(k, depth.end - k);
+      for (int j = 0; j < kProbes; ++j)
+        for (Index group = 0; group < kGroups; ++group) totals[j][group] += sums[j][group];
     });
-    const Matrix<float> out =
-        tile.row_range({group.begin - models.begin, group.end - models.begin});
-    if (out.stride == 1) return store_first(out.data, totals[0], group.size());
+    float* out = tile[range.begin - models.begin];
+    if (tile.stride == 1) {
+      for (Index first = 0; first < range.size(); first += kStep)
+        store_first(out + first, totals[0][first / kStep], range.size() - first);
+      return;
+    }
     for (int j = 0; j < kProbes; ++j)
-      for (Index lane = 0; lane < group.size(); ++lane) out[lane][j] = totals[j][lane];
+      for (Index i = 0; i < range.size(); ++i)
+        out[i * tile.stride + j] = totals[j][i / kStep][i % kStep];
   });
 }
 
@@ -158,7 +184,7 @@ void Source::fill(Workers& workers, Range models, Range probes, Matrix<float> ti
     with_constant<kFewProbes>(size_.probes, [&](auto count) { multiply_few<count>(models, tile); });
   else
     multiply(workers, models, probes, tile, scratch.data());
-  if (terms_) terms_.apply(models, probes, tile);
+  if (terms_) finish(terms_, models, probes, tile);
   require_finite(tile);
 }
 
@@ -214,7 +240,7 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
     });
     store_first(&out[group.begin], total, group.size());
     for (Index pair = group.begin; terms_ && pair < group.end; ++pair)
-      out[pair] = terms_.apply(models[pair], probes[pair], out[pair]);
+      out[pair] = Finisher(terms_, models[pair])(out[pair], probes[pair]);
   };
   workers.run(ceil_div(pairs, step), [&](Index task) {
     const Range range = block_of(task, step, pairs);

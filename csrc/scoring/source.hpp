@@ -23,14 +23,6 @@ struct Terms {
   Matrix<const float> probe_norm;     // (3, probes): weight, gain, shift
 
   explicit operator bool() const { return probe_offsets || probe_norm; }
-
-  // From products to scores: of one pair, or of a tile in place.
-  float apply(Index model, Index probe, float product) const;
-  void apply(Range models, Range probes, Matrix<float> tile) const;
-
-  // The formula, for a float or a vector. read(matrix, row) gives its probes' entries of that row.
-  template <class Value, class Read>
-  Value finished(Index model, Value value, Read read) const;
 };
 
 // Fills `tile` with the products of a scorer that is not bilinear.

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sameid.core import native
+from sameid.core.arrays import as_matrix
 from sameid.core.product import Projection
 
 pytestmark = pytest.mark.kernels
@@ -29,3 +30,11 @@ def test_the_core_refuses_arrays_that_do_not_fit():
     for out in np.empty((5, 3), np.float32), np.empty((4, 3)), np.empty((4, 999), np.float32):
         with pytest.raises(ValueError, match="core needs"):
             native.multiply(left, panels, out, 1)
+
+
+@given(st.integers(2, 1100), st.integers(2, 40), st.sampled_from("fd"))
+def test_a_matrix_stored_by_columns_is_read_as_it_is(rows, columns, kind):
+    matrix = np.arange(2 * rows * columns, dtype=kind).reshape(-1, rows)[::2].T
+    found = as_matrix(matrix, "matrix")
+    assert found.flags.c_contiguous
+    np.testing.assert_array_equal(found, matrix)

@@ -149,7 +149,7 @@ def whole_runs(starts: Array, rows: int, most: int | None = None) -> Iterator[sl
     """Runs of the parts between ``starts``: up to ``most`` that fit in ``rows``, or else one."""
     first = 0
     while first < len(starts) - 1:
-        reach = np.searchsorted(starts, starts[first] + rows, side="right") - 1
+        reach = starts.searchsorted(starts[first] + rows, side="right") - 1
         last = min(max(int(reach), first + 1), first + (most or len(starts)))
         yield slice(first, last)
         first = last

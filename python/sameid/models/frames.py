@@ -54,7 +54,7 @@ class Frames:
                 raise SameIdError(
                     f"recording {number} has {shape[1]} features, but recording 0 has {self.width}"
                 )
-        self.starts = np.cumsum([0, *(shape[0] for shape in shapes)], dtype=np.int64)
+        self.starts = np.array([0, *itertools.accumulate(shape[0] for shape in shapes)], np.int64)
         self.count = int(self.starts[-1])
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class Frames:
 
     def refuse_empty(self) -> None:
         """Refuse a recording without frames."""
-        if not (lengths := np.diff(self.starts)).all():
+        if not (lengths := self.starts[1:] - self.starts[:-1]).all():
             raise SameIdError(f"{self._name(int(lengths.argmin()))}: there are no frames in it")
 
     def shards(self) -> list["Shard"]:
