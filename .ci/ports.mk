@@ -14,7 +14,7 @@ runtime = $(shell $(CXX) -print-file-name=lib$(1).so)
 
 .PHONY: sanitize check-windows $(PORTS:%=build-%) $(PORTS:%=test-%)
 
-# With libc++, as on macOS. It must be version 16 or later.
+# With libc++, as on macOS. Version 19 is tested.
 CLANG ?= clang++
 clang.isas := host
 clang.flags := -stdlib=libc++

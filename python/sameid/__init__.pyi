@@ -3,6 +3,7 @@ from .core.errors import NoDecision as NoDecision
 from .core.errors import SameIdError as SameIdError
 from .core.errors import SameIdWarning as SameIdWarning
 from .core.errors import UnusableSamples as UnusableSamples
+from .core.estimator import NotFittedError as NotFittedError
 from .core.parallel import threads as threads
 from .core.reporting import progress as progress
 from .evaluation.measures import Evaluation as Evaluation
@@ -33,6 +34,7 @@ from .models.eigenspace import ChannelLDA as ChannelLDA
 from .models.eigenspace import Eigenspace as Eigenspace
 from .models.eigenspace import RegionPCA as RegionPCA
 from .models.euclidean import Euclidean as Euclidean
+from .models.first_samples import FirstSampleNorm as FirstSampleNorm
 from .models.gmm import GMM as GMM
 from .models.heavy_tailed import HeavyTailedPLDA as HeavyTailedPLDA
 from .models.isv import ISV as ISV

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import gzip
-import resource
 
 import polars as pl
 import pytest
@@ -332,6 +331,7 @@ def test_bad_parquet(tmp_path, monkeypatch, columns, message):
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.txt"])
 def test_a_full_disk_leaves_no_scores(tmp_path, rng, name):
     table = pl.DataFrame({"model": "a", "probe": "b", "score": rng.normal(size=10_000)})
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:

@@ -1,5 +1,4 @@
 import multiprocessing
-import resource
 import signal
 import stat
 
@@ -62,6 +61,7 @@ with sameid.edit(path) as gallery:
 
 
 def test_a_full_disk_leaves_the_old_file(path):
+    resource = pytest.importorskip("resource")
     before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     for room in 100, 5000, 60_000:
         try:

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+import sameid
 from sameid import GMM, MAP, MFCC, SameIdError, ScoreNorm, System
 from sameid.models.fitting import Batch, fit_together
 
@@ -93,3 +94,22 @@ def test_the_cohort_is_spread_over_people_or_absent(rng):
 def test_cheap_faults_are_found_before_any_file_is_read(system, count, message):
     with pytest.raises(SameIdError, match=message):
         system.fit(["absent.wav", "missing.wav"], range(count))
+
+
+def test_a_choice_adapts_as_the_system_that_it_picked(rng):
+    vectors, people, _ = synthetic.embeddings(rng, [5] * 40, 8)
+    candidates = {"plda": sameid.recipe("plda", "embedding")}
+    system = sameid.System(sameid.Choice(candidates), folds=0).fit(vectors, people)
+    found, wanted = (
+        x.adapt(vectors + 0.5).enroll(vectors, people).score(vectors)
+        for x in (system, system.steps[-1].best_)
+    )
+    np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    "scorer", [sameid.JFA(update_diagonal="no"), sameid.LikelihoodRatio(adapt_variances="no")]
+)
+def test_a_word_is_not_taken_for_true(scorer):
+    with pytest.raises(sameid.SameIdError, match="False, True, not 'no'"):
+        scorer._check_settings()

@@ -27,7 +27,8 @@ def for_each(job, count):
 
 def ubm_em(frames, **parameters):
     settings = {"max_fitting_steps": 1, "update_variances": True, "update_weights": True}
-    return fastest(lambda: mixture(**parameters, **settings).fit(frames).means)
+    seconds, ubm = fastest(lambda: mixture(**parameters, **settings).fit(frames))
+    return seconds, ubm.weights[:, None] * ubm.means
 
 
 def isv(ubm, loading):

@@ -12,7 +12,7 @@ def ubm_em(frames, weights, means, variances):
 
     def fit(steps):
         model = GaussianMixture(len(means), covariance_type="diag", max_iter=steps, tol=0, **start)
-        return model.fit(frames).means_
+        return model.fit(frames).weights_[:, None] * model.means_
 
     one, result = fastest(lambda: fit(1))
     return (fastest(lambda: fit(4))[0] - one) / 3, result

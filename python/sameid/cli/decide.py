@@ -21,7 +21,9 @@ def verify(
     ] = None,
     prior: Annotated[
         float | None,
-        typer.Option(metavar="P", help="The share of claims that are true; decide by least cost."),
+        typer.Option(
+            metavar="P", help="The share of true claims. With no rate, least cost decides."
+        ),
     ] = None,
     costs: Annotated[
         tuple[float, float] | None,

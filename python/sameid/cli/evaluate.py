@@ -28,16 +28,18 @@ def _measuring(*names: str, help: str, metavar: str | None = None) -> Any:
 
 
 Scores = Annotated[list[Path], typer.Argument(help="A score file for each system.")]
-Key = Annotated[Path | None, _reading(help="The labelled trials, if the scores have no labels.")]
+Key = Annotated[
+    Path | None, _reading(metavar="FILE", help="The labelled trials, if the scores have no labels.")
+]
 Dev = Annotated[
     list[Path] | None,
     _reading(help="Development scores: once for each system, in order.", metavar="FILE"),
 ]
-DevKey = Annotated[Path | None, _reading(help="The labelled trials of --dev.")]
+DevKey = Annotated[Path | None, _reading(metavar="FILE", help="The labelled trials of --dev.")]
 Columns = Annotated[
     str | None, _reading(help="What each column is, as in model,probe,-,score.", metavar="NAMES")
 ]
-KeyColumns = Annotated[str | None, _reading(help="The same, for keys.", metavar="NAMES")]
+KeyColumns = Annotated[str | None, _reading(help="What each column of a key is.", metavar="NAMES")]
 Distances = Annotated[bool, _reading("--distances", help="Lower scores mean more alike.")]
 SkipMissing = Annotated[bool, _reading("--skip-missing", help="Leave out trials with no score.")]
 
@@ -51,24 +53,35 @@ def command(
     key_columns: KeyColumns = None,
     distances: Distances = False,
     skip_missing: SkipMissing = False,
-    p_target: Annotated[float, _measuring(help="The prior of a target, for DCF.")] = 0.01,
-    c_miss: Annotated[float, _measuring(help="The cost of a false reject.")] = 1.0,
-    c_fa: Annotated[float, _measuring(help="The cost of a false accept.")] = 1.0,
+    p_target: Annotated[
+        float, _measuring(metavar="P", help="The prior of a target, for DCF.")
+    ] = 0.01,
+    c_miss: Annotated[float, _measuring(metavar="COST", help="The cost of a false reject.")] = 1.0,
+    c_fa: Annotated[float, _measuring(metavar="COST", help="The cost of a false accept.")] = 1.0,
     threshold: Annotated[
-        float | None, _measuring(help="Count errors here, not at the EER threshold of --dev.")
+        float | None,
+        _measuring(metavar="SCORE", help="Count errors here, not at the EER threshold of --dev."),
     ] = None,
     far: Annotated[
         list[float] | None,
-        _measuring(help="Give the acceptance at this false-accept rate.", metavar="RATE"),
+        _measuring(
+            help="Give the acceptance at these false-accept rates, not at 0.01 and 0.001.",
+            metavar="RATE",
+        ),
     ] = None,
     by: Annotated[
-        list[str] | None, _measuring(help="Break results down by this column.", metavar="COLUMN")
+        list[str] | None,
+        _measuring(help="Break results down by a column. May be repeated.", metavar="COLUMN"),
     ] = None,
     intervals: Annotated[
         bool, _measuring("--intervals", help="Add 95% intervals, and paired tests of systems.")
     ] = False,
-    report: Annotated[Path | None, typer.Option(help="Write an HTML report here.")] = None,
-    plots: Annotated[Path | None, typer.Option(help="Write its plots here, as PDF.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write an HTML report here.")
+    ] = None,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the plots here, as PDF.")
+    ] = None,
     json: Json = False,
     force: Force = False,
 ) -> None:

@@ -12,7 +12,10 @@ from sameid.cli.output import Confidence, Force, Json, Rule, print_json, print_t
 def command(
     scores: evaluate.Scores,
     out: Annotated[
-        Path, typer.Option(help="The result: a .csv, a .parquet, or else Kaldi's lines.")
+        Path,
+        typer.Option(
+            metavar="SCORES", help="The result: a .csv, a .parquet, or else Kaldi's lines."
+        ),
     ],
     key: evaluate.Key = None,
     dev: evaluate.Dev = None,
@@ -21,13 +24,18 @@ def command(
     key_columns: evaluate.KeyColumns = None,
     distances: evaluate.Distances = False,
     skip_missing: evaluate.SkipMissing = False,
-    prior: Annotated[float, typer.Option(help="The share of training weight on targets.")] = 0.5,
+    prior: Annotated[
+        float, typer.Option(metavar="P", help="The share of training weight on targets.")
+    ] = 0.5,
     quality: Annotated[
         list[str] | None,
-        typer.Option(help="A numeric column that calibration may depend on.", metavar="COLUMN"),
+        typer.Option(
+            help="A numeric column that calibration may depend on. May be repeated.",
+            metavar="COLUMN",
+        ),
     ] = None,
     p_known: Annotated[
-        float, typer.Option(help="The chance that an impostor is enrolled too: compound ratios.")
+        float, typer.Option(metavar="P", help="The chance that an impostor is enrolled too.")
     ] = 0.0,
     rule: Rule = "logistic",
     confidence: Confidence = None,
@@ -66,3 +74,5 @@ def command(
     elif "weights" in found:
         terms = [*found["weights"].items(), ("(offset)", found["offset"])]
         print_table(["system", "weight"], [[name, f"{weight:.5g}"] for name, weight in terms])
+    else:
+        print(f"{len(fused):,} trials, by the rule {found['rule']}")

@@ -28,10 +28,12 @@ def extra(*names: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Extras")
 
 
-Rule = Annotated[str, extra(metavar="KIND", help="Fuse by logistic regression, svm or mlp.")]
+Rule = Annotated[str, extra(metavar="KIND", help="How to fuse: logistic, svm or mlp.")]
 Confidence = Annotated[
     list[str] | None,
-    extra(metavar="MEASURE", help="A further input to fusion: gaussian or histogram."),
+    extra(
+        metavar="MEASURE", help="A further input to fusion: gaussian or histogram. May be repeated."
+    ),
 ]
 
 

@@ -12,7 +12,7 @@ from sameid.cli.scale import Cluster, Memory, NoCache, settings_and_search, work
 def command(
     data: Annotated[
         Path,
-        typer.Argument(help="A protocol, or a folder or zip with a subfolder for each person."),
+        typer.Argument(help="A folder or zip of people, a protocol, a pair list, or Kaldi's data."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where models, scores and results go.")],
     system: Annotated[
@@ -42,11 +42,11 @@ def command(
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="Break results down by this column of the probes."),
+        typer.Option(metavar="COLUMN", help="Break results down by a column. May be repeated."),
     ] = None,
     quality: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="Calibrate given this numeric column of the probes."),
+        typer.Option(metavar="COLUMN", help="Calibrate given a numeric column. May be repeated."),
     ] = None,
     predict: Annotated[
         str | None, extra(metavar="COLUMN", help="Classify this column, such as gender, instead.")

@@ -34,11 +34,12 @@ def command(
     cohort: Annotated[
         Path | None,
         typer.Option(
-            metavar="DATA", help="Other people: a protocol, a folder or a file of vectors."
+            metavar="DATA", help="Other people, for --norm: a protocol, a folder or vectors."
         ),
     ] = None,
     norm: Annotated[
-        str | None, typer.Option(metavar="METHOD", help="z, t, zt, s, as, or none.")
+        str | None,
+        typer.Option(metavar="METHOD", help="z, t, zt, s or as, with --cohort; or none."),
     ] = None,
     top: Annotated[
         int | None, typer.Option(metavar="K", help="How many cohort scores 'as' uses.")

@@ -18,7 +18,7 @@ class SameIdError(ValueError):
 
 
 class NoDecision(SameIdError):
-    """A decision was asked of a model whose calibration is missing, or too small for it."""
+    """A decision was asked of a model whose calibration is missing, or too small for 1%."""
 
 
 class UnusableSamples(SameIdError):

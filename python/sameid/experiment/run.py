@@ -1,6 +1,7 @@
 """A whole experiment: train on train, then enrol and score dev and eval."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from sameid.experiment.search import NEEDS_DEV, Search
 from sameid.experiment.testing import check_split, train_and_test
 from sameid.io.files import PathLike
 from sameid.io.labels import with_passwords
+from sameid.io.protocol import Protocol
 from sameid.models.fitting import Steps
 from sameid.scoring.rules import chosen_rule
 
@@ -55,10 +57,15 @@ def run(
     keeps the best on dev. ``cache`` reuses and keeps work, as the command does.
 
     ``predict`` names a column to classify, and ``password`` one that a claim must match too.
-    ``rule`` and ``confidence`` say how systems are fused. See docs/extras.md.
+    ``rule`` and ``confidence`` say how systems are fused. The other arguments are the
+    command's options of the same names, and ``overwrite`` is ``--force``; see docs/commands.md.
     """
     keyed, fusion = embeddings is not None, chosen_rule(rule, confidence)
     if predict is None:
+        if skip_missing:
+            raise SameIdError(
+                "--skip-missing belongs to --predict; for files, see --skip-unreadable"
+            )
         protocol = open_protocol(data, background, allow_overlap, keyed, root=root, trials=trials)
         split = holds_people(data)
     else:
@@ -69,15 +76,8 @@ def run(
         protocol, split = open_labelled(data, predict, root, keyed, skip_missing)
         protocol.check(allow_overlap)
     names = [systems] if isinstance(systems, str) else systems
-    if protocol.bimodal and keyed:
-        raise SameIdError("--embeddings needs a protocol with a path column, not face and voice")
+    choose = partial(_chosen, protocol, keyed, settings or {})
     by = [protocol.column(name, "--by") for name in by]
-
-    def choose(tried: dict[str, Any], make: Callable[[str, str], Steps]) -> dict[str, Steps]:
-        given = {**(settings or {}), **tried}
-        if protocol.bimodal:
-            return choose_bimodal(names, given, make)
-        return choose_systems(names, given, "embedding" if keyed else protocol.kind, make)
 
     def claim(chosen: Sequence[str]) -> RunFolder:
         folder = RunFolder(Path(out), chosen, protocol if split else None, parquet)
@@ -86,7 +86,7 @@ def run(
         return folder
 
     if predict is not None:
-        classifiers = choose({}, attribute_recipe)
+        classifiers = choose(names, attribute_recipe, {})
         folder = claim([*classifiers])
         with caching(cache):
             runs = predict_classes(protocol, classifiers, embeddings, skip_unreadable)
@@ -100,7 +100,7 @@ def run(
     if password is not None:
         protocol, by = with_passwords(protocol, password), [ATTEMPT, *by]
         names = names or ["default" if keyed or protocol.bimodal else "password"]
-    variants = Search(lambda tried: choose(tried, recipe), search or {})
+    variants = Search(partial(choose, names, recipe), search or {})
     if fusion is not None and len(variants.names) < 2:
         raise SameIdError(
             "--rule and --confidence fuse several systems; for one, see the system gmm-svm"
@@ -130,4 +130,22 @@ def run(
         closed_set=protocol.closed_set,
         listed=protocol.trials is not None,
         folded=protocol.folded,
+    )
+
+
+def _chosen(
+    protocol: Protocol,
+    keyed: bool,
+    settings: Mapping[str, Any],
+    names: Sequence[str],
+    make: Callable[[str, str], Steps],
+    tried: Mapping[str, Any],
+) -> dict[str, Steps]:
+    """The unfitted systems for this kind of data, by name."""
+    if protocol.bimodal and keyed:
+        raise SameIdError("--embeddings needs a protocol with a path column, not face and voice")
+    if protocol.bimodal:
+        return choose_bimodal(names, {**settings, **tried}, make)
+    return choose_systems(
+        names, {**settings, **tried}, "embedding" if keyed else protocol.kind, make
     )

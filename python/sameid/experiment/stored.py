@@ -7,7 +7,7 @@ from typing import Any
 from sameid.core.errors import SameIdError, UnusableSamples
 from sameid.features.front_end import front_end_depth
 from sameid.io.files import PathLike
-from sameid.io.storage import fingerprint
+from sameid.io.storage import stored_digest
 from sameid.models.system import System
 from sameid.scoring.gallery import Gallery
 from sameid.scoring.scorer import Scorer
@@ -44,7 +44,7 @@ def as_gallery(thing: Any, path: PathLike) -> Gallery:
 
 def score_alike(first: Gallery, second: Gallery) -> bool:
     """Whether two galleries have the same model."""
-    return len({fingerprint([x.front_end, x.scorer, x.cohort]) for x in (first, second)}) == 1
+    return len({stored_digest([x.front_end, x.scorer, x.cohort]) for x in (first, second)}) == 1
 
 
 def identity_in(gallery: Gallery, name: str) -> Hashable:

@@ -46,6 +46,8 @@ def score_trials(
         raise SameIdError(f"scoring needs a system or a scorer, not a {type(model).__name__}")
     if norm not in (None, "none"):
         check_method(str(norm), top)
+    elif top is not None:
+        raise SameIdError("--top belongs to --norm as, which needs --cohort")
     if (cohort is None) != (norm in (None, "none")):
         raise SameIdError(
             "--cohort and --norm go together; --norm none alone turns the model's own off"

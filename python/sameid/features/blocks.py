@@ -17,11 +17,12 @@ from sameid.features.lighting import LIGHTINGS
 class DCTBlocks(FaceFrontEnd):
     """Images to a sequence of float32 ``(blocks, features)``: 3,657 x 44 by default.
 
-    The face is 64 x 80; ``framing`` is as in ``FaceFrontEnd``. After ``lighting`` has evened it out
+    The face is 64 x 80; ``framing`` says whether images are whole photographs (``"detect"``), tight
+    crops (``"crop"``) or either (``"auto"``). After ``lighting`` has evened the face out
     (``"tan-triggs"``, ``"gamma"``, ``"histogram"`` or ``None``), a square of ``block`` pixels is
-    cut every ``step`` pixels and standardised. Its features are the DCT coefficients after the
-    first in zigzag order, each standardised over the face. The sequence holds only the faces, and
-    computes an image's blocks when they are read.
+    cut every ``step`` pixels and standardised. Its features are the ``n_coefficients`` of its DCT
+    after the first, in zigzag order, each standardised over the face. The sequence holds only the
+    faces, and computes an image's blocks when they are read.
 
     ``position`` adds two features, the block's row and column, so that each component of a GMM
     keeps to one part of the face. ``mirror`` appends the blocks of the face's mirror image.

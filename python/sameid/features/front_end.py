@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sameid.core.arrays import blocks
+from sameid.core.arrays import Array, blocks
 from sameid.core.errors import SameIdError, UnusableSamples
 from sameid.core.estimator import Transformer
 from sameid.core.parallel import parallel_map
@@ -139,3 +139,11 @@ def name_of(item: object, position: int) -> str:
 def front_end_depth(steps: Sequence[Any]) -> int:
     """1 if the first of a system's steps reads files, and else 0."""
     return int(isinstance(steps[0], FrontEnd)) if steps else 0
+
+
+def standardise(frames: Array, what: str | None) -> None:
+    """Take each feature's ``"mean"`` or ``"mean-variance"`` out of ``(frames, D)``, in place."""
+    if what is not None:
+        frames -= (np.einsum("ij->j", frames, dtype=np.float64) / len(frames)).astype(frames.dtype)
+    if what == "mean-variance":
+        frames /= np.sqrt(np.einsum("ij,ij->j", frames, frames, dtype=float) / len(frames)) + 1e-8

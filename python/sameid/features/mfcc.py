@@ -23,7 +23,7 @@ from sameid.core.product import Projection
 from sameid.features.audio import RATES, Recording, rate_of, read_audio
 from sameid.features.denoising import wiener_filter
 from sameid.features.detection import DETECTORS, levels
-from sameid.features.front_end import FrontEnd, as_items, attempt_each, name_of
+from sameid.features.front_end import FrontEnd, as_items, attempt_each, name_of, standardise
 
 _FLOOR = 1e-10  # of energies, relative to the square of the largest sample
 _FAINT = 0.01  # from the lowest sample to the highest
@@ -39,6 +39,8 @@ class MFCC(FrontEnd):
         ``fit`` fixes the commonest as ``rate_``.
     window, step
         A frame's length and spacing, in seconds.
+    n_filters, preemphasis
+        The number of mel filters, and the share of each sample that is taken from the next.
     detector
         Which frames count as speech: ``"energy"``, ``"two-gaussian"``, ``"modulation"``, all but
         silent ``"ends"``, or ``None`` for all.
@@ -179,12 +181,8 @@ class MFCC(FrontEnd):
     def _normalised(self, frames: Array) -> Array:
         if self.normalize == "gain":
             frames[:, self.n_cepstra] -= frames[:, self.n_cepstra].mean()
-        elif self.normalize is not None:
-            frames -= (np.einsum("ij->j", frames, dtype=np.float64) / len(frames)).astype(
-                np.float32
-            )
-        if self.normalize == "mean-variance":
-            frames /= np.sqrt(np.einsum("ij,ij->j", frames, frames) / len(frames)) + 1e-8
+        else:
+            standardise(frames, self.normalize)
         return frames
 
 

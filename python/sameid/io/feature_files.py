@@ -12,7 +12,7 @@ import numpy as np
 from sameid.core import native
 from sameid.core.arrays import Array, as_matrix, check_finite
 from sameid.core.errors import SameIdError, UnusableSamples, check_choice, near
-from sameid.features.front_end import FrontEnd, as_items, attempt_each
+from sameid.features.front_end import FrontEnd, as_items, attempt_each, standardise
 from sameid.io import kaldi
 from sameid.io.arrays import plain_array, read_arrays
 from sameid.io.files import PathLike
@@ -85,9 +85,7 @@ class FeatureFiles(FrontEnd):
             frames = np.tile(frames.astype(np.float32), self.derivatives + 1)
             native.fill_derivatives(frames, columns)
         if self.normalize is not None:
-            frames = frames - frames.mean(0, dtype=np.float64).astype(frames.dtype)
-        if self.normalize == "mean-variance":
-            frames /= frames.std(0, dtype=np.float64) + 1e-8
+            standardise(frames := np.array(frames), self.normalize)
         return frames
 
 

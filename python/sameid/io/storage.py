@@ -25,9 +25,9 @@ VERSION = 2
 
 _PUBLIC = """
     Affine Augment AverageFirst Blend Calibration Centering ChannelLDA Choice ColourChannels Cosine
-    DCTBlocks Eigenspace Euclidean FeatureFiles GMM Gallery HeavyTailedPLDA ISV IVector JFA KMeans
-    LDA LengthNorm LikelihoodRatio MAP MFCC MeanVector PLDA Pixels RegionPCA Regions SIFT ScoreNorm
-    Statistics System WCCN Whitening
+    DCTBlocks Eigenspace Euclidean FeatureFiles FirstSampleNorm GMM Gallery HeavyTailedPLDA ISV
+    IVector JFA KMeans LDA LengthNorm LikelihoodRatio MAP MFCC MeanVector PLDA Pixels RegionPCA
+    Regions SIFT ScoreNorm Statistics System WCCN Whitening
 """
 _EXTRAS = """
     Adequacy AttributeClassifier ClientMLP DCTMod2 Eigenvoices HOG HybridPassword LBP LearnedRatio
@@ -38,7 +38,6 @@ CLASSES = {
     **dict.fromkeys(_EXTRAS.split(), "sameid.extras"),
     "Cohort": "sameid.scoring.cohort",
     "Decider": "sameid.scoring.decisions",
-    "FirstSampleNorm": "sameid.models.first_samples",
     "Models": "sameid.scoring.scorer",
     "Probes": "sameid.scoring.scorer",
     "Roster": "sameid.scoring.roster",
@@ -79,7 +78,7 @@ def save(thing: object, path: PathLike, *, overwrite: bool = False) -> None:
                 file.create_dataset(name, data=array)
 
 
-def fingerprint(thing: object) -> str:
+def stored_digest(thing: object) -> str:
     """A digest of all that ``save`` would write."""
     digest = hashlib.sha256()
     for array in _Encoder().datasets(thing).values():

@@ -2,10 +2,9 @@
 
 from typing import Any, Self
 
-import numpy as np
-
-from sameid.core.arrays import Array, Identities, check_finite
+from sameid.core.arrays import Array, Identities
 from sameid.core.errors import SameIdError
+from sameid.models.counted import with_counts
 from sameid.models.plda import PLDA
 from sameid.models.scatter import as_vectors
 from sameid.models.system import System, uncalibrated
@@ -23,9 +22,7 @@ class Averaging(Scorer):
         raise NotImplementedError
 
     def _records(self, X: Any) -> Array:
-        vectors = as_vectors(X)
-        check_finite(vectors, "vectors")
-        return np.concatenate([vectors, np.ones((len(vectors), 1))], 1, dtype=np.float32)
+        return with_counts(as_vectors(X))
 
     def _joined(self, *arguments: Any) -> Probes:
         return self._inner._joined(*arguments)

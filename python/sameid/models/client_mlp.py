@@ -9,12 +9,13 @@ from sameid.core.arrays import Array, Groups, Identities, check_finite
 from sameid.core.errors import SameIdError, check_count
 from sameid.core.estimator import generator
 from sameid.core.product import Projection
+from sameid.models.counted import CountedProbes, with_counts
 from sameid.models.scatter import as_vectors
 from sameid.scoring.discriminants import MLP, thinned
-from sameid.scoring.scorer import Models, Probes, Scorer
+from sameid.scoring.scorer import Models
 
 
-class ClientMLP(Scorer):
+class ClientMLP(CountedProbes):
     """Enrolment trains an ``MLP`` to tell a person's vectors from the training people's.
 
     The score is its logit; several vectors of a probe are averaged. ``fit`` keeps up to
@@ -62,9 +63,7 @@ class ClientMLP(Scorer):
     def _records(self, X: Any) -> Array:
         """Each vector about the world's mean, and a 1."""
         self._check_fitted()
-        vectors = as_vectors(X, len(self.mean_))
-        check_finite(vectors, "vectors")
-        return np.hstack([vectors - self.mean_, np.ones((len(vectors), 1))], dtype=np.float32)
+        return with_counts(as_vectors(X, len(self.mean_)) - self.mean_)
 
     def _models(self, records: Array, starts: Array) -> Models:
         """For each hidden unit: its weights, its bias, its output weight, and a share of theirs."""
@@ -77,13 +76,6 @@ class ClientMLP(Scorer):
             units = [first.T, biases, second, np.full(self.hidden, last[0] / self.hidden)]
             rows.append(np.column_stack(units).ravel())
         return Models(np.array(rows, np.float32))
-
-    def _probes(self, X: Any) -> Probes:
-        return Probes(self._records(X))
-
-    def _joined(self, probes: Probes, groups: Groups) -> Probes:
-        totals = groups.totals(probes.vectors)
-        return Probes(totals / totals[:, -1:])
 
     def _tile(self, models: Array, probes: Array) -> Array:
         units = models.reshape(len(models) * self.hidden, -1)

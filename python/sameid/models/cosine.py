@@ -11,7 +11,7 @@ from sameid.scoring.scorer import Models, Probes, Scorer
 
 
 class Cosine(Scorer):
-    """The cosine of the angle between vectors. It learns nothing, and works unfitted.
+    """The cosine of the angle between ``(N, D)`` vectors. It learns nothing, and works unfitted.
 
     Several vectors of a person, or of a probe, are each scaled to length 1 and then averaged.
     """

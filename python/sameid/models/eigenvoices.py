@@ -27,7 +27,7 @@ class Eigenvoices(LinearScorer):
 
     V is trained by EM on each training person's pooled statistics, and y is its posterior mean.
     ``rank`` defaults to half the training people, up to 200. Fitted: ``ubm_``, ``loading_``
-    ``(C, D, rank)`` in the features' units, and ``history_``.
+    ``(C, D, rank)`` in the features' units, ``history_`` and ``n_iter_``.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class Eigenvoices(LinearScorer):
         totals = (person_totals(Rows.of(x), people) for x in (statistics._counts, statistics._sums))
         shards = in_shards(pieces(*totals))
         self.history_ = train(trainer, shards, "eigenvoices", self.max_iter, self.tol)
+        self.n_iter_ = len(self.history_)
         self.ubm_, self.loading_ = ubm, trainer.loading
         return self
 

@@ -5,14 +5,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from sameid.core.arrays import Array, Groups, Identities, check_finite
+from sameid.core.arrays import Array, Identities
 from sameid.core.errors import SameIdError, check_count
+from sameid.models.counted import CountedProbes, with_counts
 from sameid.models.scatter import as_vectors
-from sameid.scoring.scorer import Models, Probes, Scorer
+from sameid.scoring.scorer import Models
 
 
-class Euclidean(Scorer):
-    """Minus the distance between vectors, summed over their ``parts`` equal pieces.
+class Euclidean(CountedProbes):
+    """Minus the distance between ``(N, D)`` vectors, summed over their ``parts`` equal pieces.
 
     It learns nothing. Several vectors of a person, or of a probe, are averaged.
     """
@@ -31,23 +32,14 @@ class Euclidean(Scorer):
         check_count("parts", self.parts)
 
     def _records(self, X: Any) -> Array:
-        """Each vector and a 1, so that a sum of records carries their count."""
         self._check_settings()
         vectors = as_vectors(X)
-        check_finite(vectors, "vectors")
         if vectors.shape[1] % self.parts:
             raise SameIdError(f"{vectors.shape[1]} dimensions do not make {self.parts} equal parts")
-        return np.column_stack([vectors, np.ones(len(vectors))]).astype(np.float32)
+        return with_counts(vectors)
 
     def _models(self, records: Array, starts: Array) -> Models:
         return Models(records / records[:, -1:])
-
-    def _probes(self, X: Any) -> Probes:
-        return Probes(self._records(X))
-
-    def _joined(self, probes: Probes, groups: Groups) -> Probes:
-        totals = groups.totals(probes.vectors)
-        return Probes(totals / totals[:, -1:])
 
     def _tile(self, models: Array, probes: Array) -> Array:
         sides = (np.hsplit(side[:, :-1], self.parts) for side in (models, probes))

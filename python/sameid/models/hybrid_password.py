@@ -26,7 +26,7 @@ class HybridPassword(PasswordScorer):
     ``n_units`` clusters of the training frames stand in for phones, and an MLP of ``hidden`` units
     learns to tell them from five frames of context. The utterance score is the password HMM's
     log-likelihood under those posteriors, each divided by its prior. The result is the mean of
-    the two scores by ``speaker_weight``, in nats a frame. The rest is as in ``PasswordScorer``.
+    the two scores by ``speaker_weight``, in nats a frame. The rest is as in ``PasswordHMM``.
 
     Fitted: ``ubm_``, ``network_`` and its units' ``priors_``.
     """

@@ -32,6 +32,7 @@ class IVector(Transformer):
     fitted ``IVector`` to start from. ``update_variances`` re-estimates the residual variances
     where the statistics hold squares: in a ``System``, or from ``GMM.transform(X, squares=True)``;
     none falls below ``variance_floor`` times the UBM's. ``tol`` is in nats a recording.
+    ``min_divergence`` rescales the loading after each update, so that the prior fits the factors.
 
     Fitted: ``ubm_``, ``loading_`` ``(C, D, rank)`` and ``variances_`` ``(C, D)`` in the features'
     units, and ``history_``, the objective per recording before each update.

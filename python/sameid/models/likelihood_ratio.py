@@ -7,7 +7,7 @@ import numpy as np
 
 from sameid.core import native
 from sameid.core.arrays import Array, Groups
-from sameid.core.errors import check_number
+from sameid.core.errors import check_choice, check_number
 from sameid.core.estimator import derived
 from sameid.core.parallel import thread_count
 from sameid.models.frame_scorer import FrameScorer, end_to_end
@@ -21,7 +21,7 @@ class LikelihoodRatio(FrameScorer):
 
     ``MAP`` is the fast approximation of this. ``ubm`` is a fitted GMM, used as it is, or one that
     ``fit`` trains (by default ``GMM()``). Means are always adapted, with ``relevance`` as in
-    ``MAP``.
+    ``MAP``; ``adapt_weights`` and ``adapt_variances`` add those.
     """
 
     world_weight: float | None = None
@@ -42,6 +42,8 @@ class LikelihoodRatio(FrameScorer):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_number("relevance", self.relevance, positive=True)
+        for name in "adapt_weights", "adapt_variances":
+            check_choice(name, getattr(self, name), [False, True])
 
     @derived
     def _kernel_model(self) -> KernelModel:

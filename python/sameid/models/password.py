@@ -30,10 +30,8 @@ GARBAGE = 1e-6  # the UBM's share in every state, which bounds what one odd fram
 class PasswordScorer(FrameKeeper):
     """Base of the scorers whose identity is one person's password, said once in each recording.
 
-    The HMM runs from left to right, and each state mixes ``units_per_state`` acoustic units. It
-    has ``n_states``, or else one for every ``state_frames`` frames of the typical repetition, up
-    to ``max_states``. Its states start as equal parts of each repetition, and are aligned anew
-    by Viterbi four times.
+    The HMM runs from left to right. Its states start as equal parts of each repetition, and are
+    aligned anew by Viterbi four times.
     """
 
     n_states: int | None
@@ -144,7 +142,9 @@ class PasswordHMM(PasswordScorer):
     ``speaker_weight``, in nats a frame. With a ``world_weight``, both HMMs follow one path, as in
     ``SynchronousRatio``.
 
-    ``ubm`` and ``relevance`` are as in ``LikelihoodRatio``; the rest as in ``PasswordScorer``.
+    The HMM has ``n_states``, or else one for every ``state_frames`` frames of a repetition, up to
+    ``max_states``; each mixes ``units_per_state`` units. ``ubm`` and ``relevance`` are as in
+    ``LikelihoodRatio``.
     """
 
     def __init__(

@@ -29,6 +29,7 @@ from sameid.core.estimator import derived
 from sameid.core.parallel import single_blas_thread, thread_count
 from sameid.core.product import Projection
 from sameid.models import plda_adaptation, shrinkage
+from sameid.models.counted import with_counts
 from sameid.models.plda_training import ClassRows, Trainer
 from sameid.models.scatter import Scatter, as_vectors, in_columns, is_positive, shrunk
 from sameid.models.subspace import choose_rank
@@ -274,8 +275,7 @@ class PLDA(Scorer):
         return scaled[:, : len(self._psi())] * np.sqrt(self._psi()) * counts[:, None]
 
     def _records(self, X: Any) -> Array:
-        projected = self._projection().transform(X)
-        return np.concatenate([projected, np.ones((len(projected), 1))], 1, dtype=np.float32)
+        return with_counts(self._projection().transform(X))
 
     def _models(self, records: Array, starts: Array) -> Models:
         counts = records[:, -1].astype(np.int64)

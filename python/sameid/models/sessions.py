@@ -4,7 +4,7 @@ import numpy as np
 
 from sameid.core import native
 from sameid.core.arrays import Array, Groups
-from sameid.core.errors import SameIdError, check_count, check_number
+from sameid.core.errors import SameIdError, check_choice, check_count, check_number
 from sameid.core.estimator import derived
 from sameid.core.parallel import thread_count
 from sameid.models.map import LinearScorer
@@ -39,6 +39,8 @@ class SessionScorer(LinearScorer):
         for name, value in self.get_params(deep=False).items():
             if name.endswith("rank"):
                 check_rank(name, value)
+            elif name.startswith("update_"):
+                check_choice(name, value, [False, True])
 
     @derived
     def _sessions(self) -> Subspace:

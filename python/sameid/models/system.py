@@ -99,8 +99,11 @@ class System(Chain):
 
         They also become the cohort, each as a person of its own. The calibration is dropped.
         """
-        system = copy.copy(self)
-        vectors, scorer = self.transform(X), thawed(self.steps[-1])
+        system, scorer = copy.copy(self), thawed(self.steps[-1])
+        if (chosen := getattr(scorer, "best_", None)) is not None:  # a Choice's
+            system = System(*self.steps[:-1], *chosen.steps, norm=chosen.norm, folds=self.folds)
+            return system.adapt(X, *arguments, **options)
+        vectors = self.transform(X)
         if not isinstance(scorer, PLDA):
             raise SameIdError(
                 f"only a system that ends in PLDA can adapt, not {type(scorer).__name__}"

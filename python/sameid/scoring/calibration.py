@@ -69,7 +69,9 @@ class Calibration(TransformerMixin, BaseEstimator):
     def transform(self, scores: ArrayLike, quality: ArrayLike | None = None) -> Array:
         """Natural-log likelihood ratios ``(N,)``, in float64."""
         if not hasattr(self, "coef_"):
-            raise SameIdError("this Calibration is not fitted; call fit(scores, labels) first")
+            from sameid.core.estimator import NotFittedError  # scikit-learn is slow to import
+
+            raise NotFittedError("this Calibration is not fitted; call fit(scores, labels) first")
         columns = as_columns(scores, "scores", self.n_features_in_)
         measures = as_quality(quality, len(columns), len(self.quality_coef_))
         weights = np.r_[self.intercept_, self.coef_, self.quality_coef_.ravel()]

@@ -80,7 +80,7 @@ def compound_llrs(llrs: ArrayLike, p_known: float = 0.5) -> Array:
     """Log-likelihood ratios ``(models, probes)`` that allow for the other enrolled people.
 
     ``llrs`` are calibrated, and an impostor is one of the other models with probability
-    ``p_known``, otherwise a stranger (Brümmer's compound ratio; El Shafey 2014, 6.4).
+    ``p_known``, otherwise a stranger (Brümmer's compound ratio; El Shafey 2014, 6.3).
     """
     check_number("p_known", p_known, most=1)
     matrix = as_matrix(llrs, "llrs").astype(float)

@@ -214,7 +214,7 @@ class Gallery:
         return Gallery(self.scorer, self.front_end, self.cohort, None, self.decider)
 
     def add(self, X: Any, identities: Identities) -> Self:
-        """Enrol new people, or more samples of known ones, as if all had come at once."""
+        """Enrol new people, or more samples of known ones, as if all had come at once; in place."""
         if self.front_end and hasattr(self.front_end[0], "for_enrolment"):
             X = self.front_end[0].for_enrolment(X)
         records = self.scorer._records(self._prepared(X))
@@ -240,7 +240,7 @@ class Gallery:
         return self
 
     def remove(self, identities: Any) -> Self:
-        """Forget one person, or each of a list."""
+        """Forget one person, or each of a list; in place."""
         several = isinstance(identities, Iterable) and not isinstance(identities, str)
         names = list(dict.fromkeys(identities if several else [identities]))
         with self._lock:
