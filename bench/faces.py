@@ -26,7 +26,7 @@ def pixels(components=512, count=100):
     jobs = lambda: ubm.transform(front_end.transform(images)), lambda: ubm.transform(blocks)
     np.testing.assert_array_equal(*(job().sums for job in jobs))
     times = [[timeit.timeit(job, number=1) for job in jobs] for _ in range(7)]
-    whole, alone = np.min(times, axis=0) / count
+    whole, alone = (np.min(times, axis=0) / count).tolist()
     return {"sameid": whole, "the statistics alone": alone}
 
 

@@ -35,6 +35,7 @@ def isv_training():
     data, people, loading = statistics(2000), np.arange(2000) // 4, _loading(200)[0]
     start = sameid.ISV.from_parameters(ubm(), loading)
     few = sameid.ISV(init=start, max_iter=1).fit(data[:100], people[:100]).session_loading_
+    few = few[data[:100].counts.sum(0) > 1]  # where there are no data, the two differ
     theirs = peers.timed("Bob", "isv_training", few, loading=loading, **arrays_of(data[:100]))
     ours = fastest(lambda: sameid.ISV(init=start, max_iter=2, tol=0).fit(data, people), 2)[0] / 2
     return {"sameid": ours, "Bob": theirs * 2000}

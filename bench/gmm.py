@@ -20,6 +20,7 @@ def _em(frames):
     return sameid.GMM(init=ubm(), max_iter=3, tol=0).fit(frames)
 
 
+@np.errstate(invalid="ignore")  # the reference's few frames leave some components empty
 def ubm_em():
     """One EM iteration on 200,000 frames."""
     frames, table = np.concatenate(recordings())[:200_000], baseline.gmm_table(*_mixture())

@@ -51,7 +51,9 @@ def table(results):
             found, seconds = ratios(results[job]), results[job]["sameid"]
             time = f"{figure(seconds, 2)} s" if seconds >= 0.1 else f"{figure(1e3 * seconds, 2)} ms"
             beside = (f"{x} {'absent' if math.isnan(y) else figure(y)}" for x, y in found.items())
-            wanted = (f"{x} {figure(y)}{' **missed**' * (found[x] < y)}" for x, y in goals.items())
+            wanted = (
+                f"{x} {figure(y)}{' **missed**' if found[x] < y else ''}" for x, y in goals.items()
+            )
             lines.append(f"| {title} | {time} | {', '.join(beside)} | {', '.join(wanted)} |")
     return "\n".join(lines) + "\n"
 

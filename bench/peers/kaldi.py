@@ -79,7 +79,8 @@ def _with_extractor(folder, ubm, recordings, program):
 @_job
 def ivectors(folder, ubm, recordings):
     seconds = _with_extractor(folder, ubm, recordings, "ivector-extract {} ark:out.ark")
-    ours = sameid.load(folder / "final.ie").transform(ubm.transform(recordings[:1]))
+    extractor = sameid.load(folder / "final.ie")
+    ours = extractor.transform(extractor.ubm_.transform(recordings[:1]))
     agree(ours, read_embeddings(folder / "out.ark").vectors, 0.1, "Kaldi")  # it prunes
     return seconds
 
@@ -106,7 +107,9 @@ def plda_training(folder, vectors, people, model):
 @_job
 def trial_list(folder, vectors, rows, columns, scores):
     _write_ark(folder / "vectors", vectors)
-    trials = pl.DataFrame({"a": rows, "b": columns}).select("u" + pl.all().cast(pl.String))
+    trials = pl.DataFrame({"a": rows, "b": columns}).select(
+        a=pl.format("u{}", "a"), b=pl.format("u{}", "b")
+    )
     trials.write_csv(folder / "trials", include_header=False, separator=" ")
     seconds = _shell("ivector-compute-dot-products trials ark:vectors ark:vectors out", folder)
     theirs = pl.read_csv(folder / "out", has_header=False, separator=" ")[:, 2]

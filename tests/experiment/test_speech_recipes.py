@@ -5,6 +5,9 @@ import pytest
 import sameid
 from sameid.experiment.recipes import recipe_names
 from sameid.experiment.trial_list import score_trials
+from sameid.experiment.voices import synthesize
+
+NEED_MORE_PEOPLE = "gmm-mlp", "gmm-svm"
 
 
 @pytest.mark.filterwarnings("ignore:.*can support", "ignore:the training vectors have rank")
@@ -13,7 +16,7 @@ def test_every_recipe_runs_on_shared_stages_and_reloads(voices, tmp_path, monkey
     monkeypatch.setattr(
         sameid.GMM, "fit", lambda self, *data: fits.append(self) or fit(self, *data)
     )
-    names = recipe_names("speech")
+    names = [x for x in recipe_names("speech") if x not in NEED_MORE_PEOPLE]
     results = sameid.run(voices, tmp_path, names, {"gmm.n_components": 16})
     assert list(results) == [*names, "fusion"]
     assert len(fits) == 3  # sameid's UBM, the thesis's, and the exact ratio's own
@@ -58,3 +61,10 @@ def test_real_speech_with_the_defaults(data, tmp_path, corpus, limit):
     """fsdd trains on two people saying single digits, and tests on two."""
     results = sameid.run(data / "speech" / corpus / "protocol.csv", tmp_path)["default"]
     assert results["dev"]["eer"] < limit and results["dev"]["rank1"] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::sameid.SameIdWarning")
+def test_the_learnt_rules_run(tmp_path):
+    synthesize(tmp_path / "voices", people=36, recordings=5, seconds=1.5)
+    results = sameid.run(tmp_path / "voices", tmp_path / "out", NEED_MORE_PEOPLE)
+    assert all(results[name]["eval"]["eer"] < 0.25 for name in NEED_MORE_PEOPLE)

@@ -39,10 +39,11 @@ def isv(ubm, loading):
 
 def isv_training(loading, **arrays):
     ubm, recordings = statistics(**arrays)
-    return for_each(
+    seconds, found = for_each(
         lambda count: isv(ubm, loading).fit(recordings[:count], np.arange(count) // 4).U,
         len(recordings),
     )
+    return seconds, found.reshape(loading.shape)[arrays["counts"].sum(0) > 1]
 
 
 def isv_probes(loading, **arrays):

@@ -51,7 +51,9 @@ def cluster(client: Any) -> Iterator[None]:
         import dask.config
         from distributed import Client
     except ImportError:
-        raise SameIdError("a cluster needs Dask: pip install 'sameid[dask]'") from None
+        raise SameIdError(
+            'a cluster needs Dask; in the sameid checkout, run pip install ".[dask]"'
+        ) from None
     if not isinstance(client, Client | str):
         raise SameIdError(f"a cluster is a Dask client, an address or local:N, not {client!r}")
     with (
