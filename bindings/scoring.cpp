@@ -10,6 +10,7 @@ namespace {
 Source source_of(const py::tuple& trials) {
   const py::handle models = trials[0], picks = trials[1], probes = trials[2], function = trials[7];
   const Index stored = py::len(models), probe_count = py::len(probes);
+  require(std::max(stored, probe_count) < Index{1} << 31, "fewer than 2^31 models and probes");
   const Terms terms{picked(matrix_of<const float>(trials[3], stored, 2), picks),
                     matrix_of<const float>(trials[4], -1, probe_count),
                     picked(matrix_of<const float>(trials[5], stored, 2), picks),
@@ -88,7 +89,6 @@ void bind_scoring(py::module_& module) {
     const auto scores = matrix_of<float>(out, source.size().probes);
     const auto models = matrix_of<Index>(rows, scores.rows, scores.columns);
     require(0 < scores.columns && scores.columns <= source.size().models, "k within the gallery");
-    require(source.size().models < Index{1} << 31, "fewer than 2^31 models");
     released(threads, [&](Workers& workers) { keep_best(workers, source, scores, models); });
   });
 

@@ -61,7 +61,7 @@ def ubm_em(folder, ubm, frames, means):
 
 
 def _with_extractor(folder, ubm, recordings, program):
-    """Seconds for each recording at rank 400, given its pruned posteriors."""
+    """Seconds for each recording at rank 400, given pruned posteriors. The lone one has all."""
     (folder / "final.dubm").write_bytes(binary_gmm(ubm))
     _shell(
         "gmm-global-to-fgmm final.dubm full;"
@@ -69,9 +69,9 @@ def _with_extractor(folder, ubm, recordings, program):
         folder,
     )
     times = []
-    for count in 101, 1:
+    for count, pruning in (101, "--n=20 --min-post=0.025"), (1, "--n=512"):
         _write_ark(folder / "frames", recordings[:count])
-        _shell("gmm-global-get-post --n=20 --min-post=0.025 final.dubm ark:frames ark:post", folder)
+        _shell(f"gmm-global-get-post {pruning} final.dubm ark:frames ark:post", folder)
         times.append(_shell(program.format("final.ie ark:frames ark:post"), folder))
     return (times[0] - times[1]) / 100
 
@@ -81,7 +81,7 @@ def ivectors(folder, ubm, recordings):
     seconds = _with_extractor(folder, ubm, recordings, "ivector-extract {} ark:out.ark")
     extractor = sameid.load(folder / "final.ie")
     ours = extractor.transform(extractor.ubm_.transform(recordings[:1]))
-    agree(ours, read_embeddings(folder / "out.ark").vectors, 0.1, "Kaldi")  # it prunes
+    agree(ours, read_embeddings(folder / "out.ark").vectors, who="Kaldi")
     return seconds
 
 

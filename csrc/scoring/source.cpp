@@ -1,5 +1,6 @@
 #include "scoring/source.hpp"
 
+#include <numeric>
 #include <stdexcept>
 
 #include "base/simd.hpp"
@@ -190,15 +191,46 @@ void Source::fill(Workers& workers, Range models, Range probes, Matrix<float> ti
 
 void Source::score_pairs(Workers& workers, std::span<const Index> models,
                          std::span<const Index> probes, std::span<float> out) const {
-  const Index width = models_.columns, pairs = out.size();
-  const Index step = round_up(ceil_div(1 << 20, width), kStep);
+  // Where both sides outgrow the cache, pairs are dealt by blocks of models, which then stay in it.
+  constexpr Index kCachedValues = 1 << 16, kMostPairs = 1 << 21, kMostBlocks = 1024;
+  const Index width = models_.columns, count = out.size();
+  const bool dealt = std::min(size_.models, size_.probes) * width > 16 * kCachedValues &&
+                     count > 2 * size_.models && !std::ranges::is_sorted(models);
+  const Index step = dealt ? std::min(kMostPairs, ceil_div(count, workers.threads()))
+                           : std::clamp<Index>((1 << 20) / width, kStep, 4096);
+  const int shift = std::bit_width<std::uint64_t>(
+      std::max(kCachedValues / width / 2, size_.models / kMostBlocks));
+  workers.run(
+      ceil_div(count, step), [&] { return Buffer<Pair>(std::min(step, count)); },
+      [&](Index task, Buffer<Pair>& pairs) {
+        const Range range = block_of(task, step, count);
+        const auto pair_at = [&](Index i) {
+          return Pair{std::uint32_t(models[i]), std::uint32_t(probes[i]),
+                      std::uint32_t(i - range.begin)};
+        };
+        if (dealt) {
+          std::vector<Index> places((size_.models >> shift) + 2);
+          for (Index i = range.begin; i < range.end; ++i) ++places[(models[i] >> shift) + 1];
+          std::partial_sum(places.begin(), places.end(), places.begin());
+          for (Index i = range.begin; i < range.end; ++i)
+            pairs[places[models[i] >> shift]++] = pair_at(i);
+        } else {
+          for (Index i = range.begin; i < range.end; ++i) pairs[i - range.begin] = pair_at(i);
+        }
+        score_listed(workers, {pairs.data(), std::size_t(range.size())}, &out[range.begin]);
+        require_finite({&out[range.begin], 1, range.size()});
+      });
+}
+
+void Source::score_listed(Workers& workers, std::span<const Pair> pairs, float* out) const {
+  const Index width = models_.columns, count = pairs.size();
   const bool cached = (size_.models + size_.probes) * width * sizeof(float) < 1 << 19;
   // A pair to a lane, so that each sum runs in the same order as in the tiled product.
   const auto score_group = [&](Range group) {
     const float* rows[2][kStep];
-    const auto row_of = [&](Index side, Index pair) {
-      pair = std::min(pair, pairs - 1);
-      return side ? probes_[probes[pair]] : models_[models[pair]];
+    const auto row_of = [&](Index side, Index at) {
+      const Pair& pair = pairs[std::min(at, count - 1)];
+      return side ? probes_[pair.probe] : models_[pair.model];
     };
     for (Index lane = 0; lane < kStep; ++lane)
       for (const Index side : {0, 1}) rows[side][lane] = row_of(side, group.begin + lane);
@@ -238,14 +270,15 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
       }
       total += sum;
     });
-    store_first(&out[group.begin], total, group.size());
-    for (Index pair = group.begin; terms_ && pair < group.end; ++pair)
-      out[pair] = Finisher(terms_, models[pair])(out[pair], probes[pair]);
+    for (Index lane = 0; lane < group.size(); ++lane) {
+      const Pair& pair = pairs[group.begin + lane];
+      const float product = total[lane];
+      out[pair.place] = terms_ ? Finisher(terms_, pair.model)(product, pair.probe) : product;
+    }
   };
-  workers.run(ceil_div(pairs, step), [&](Index task) {
-    const Range range = block_of(task, step, pairs);
-    for_each_block(range, kStep, score_group);
-    require_finite({&out[range.begin], 1, range.size()});
+  for_each_block({0, count}, round_up(ceil_div(1 << 20, width), kStep), [&](Range part) {
+    workers.check();
+    for_each_block(part, kStep, score_group);
   });
 }
 

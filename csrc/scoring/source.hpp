@@ -55,6 +55,11 @@ class Source {
                    std::span<float> out) const;
 
  private:
+  struct Pair {
+    std::uint32_t model, probe, place;
+  };
+
+  void score_listed(Workers& workers, std::span<const Pair> pairs, float* out) const;
   bool few_probes() const;
   void multiply(Workers& workers, Range models, Range probes, Matrix<float> tile,
                 float* scratch) const;

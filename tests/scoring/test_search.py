@@ -104,3 +104,13 @@ def test_the_sketch_is_not_stored(rng, full_searches):
     gallery.search(vectors[:1], 1)
     assert not full_searches
     assert len(pickle.dumps(gallery)) == len(before)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_long_trial_list_keeps_its_order(rng, threads):
+    vectors = rng.standard_normal((2200, 500), np.float32)  # enough that pairs are dealt in blocks
+    gallery = sameid.Cosine().enroll(vectors, range(2200)).normalize(vectors[:20], "s").remove(7)
+    rows, columns = rng.integers(2199, size=(2, 9001))
+    with sameid.threads(threads):
+        found = gallery.score_pairs(vectors, rows, columns)
+    assert_array_equal(found, gallery.score(vectors)[rows, columns])
