@@ -1,5 +1,6 @@
 """``sameid run``."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -78,13 +79,15 @@ def command(
 
     --set isv.rank=20,50,100 tries each value, and keeps the best on dev.
     """
-    import sameid
+    gc.disable()  # collecting would be a fifth of the imports' time
     from sameid.cli.evaluate import print_results
     from sameid.core.reporting import remark
+    from sameid.experiment.run import run
 
+    gc.enable()
     settings, search = settings_and_search(setting)
     with working(memory, cluster):
-        results = sameid.run(
+        results = run(
             data,
             out,
             system or (),
