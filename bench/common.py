@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -30,13 +31,18 @@ def fastest(job, repeat=3):
     return min(timeit.repeat(once, number=1, repeat=repeat)), results[0]
 
 
-def side_by_side(ours, theirs, seconds=0.5):
-    """The least time of each of two jobs, which take turns and must agree."""
+def side_by_side(ours, theirs, seconds=0.15):
+    """The least time of each of two jobs, which must agree.
+
+    They take turns, each long enough for the other's idle threads to stop spinning.
+    """
     agree(ours(), theirs(), 0.01)
-    times = []
-    while len(times) < 3 or (np.sum(times) < seconds and len(times) < 500):
-        times.append([timeit.timeit(job, number=1) for job in (ours, theirs)])
-    return np.min(times, 0)
+    times = [], []
+    for job, own in [*zip((ours, theirs), times, strict=True)] * 3:
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            own.append(timeit.timeit(job, number=1))
+    return min(times[0]), min(times[1])
 
 
 def random(shape, seed=0):

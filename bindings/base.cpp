@@ -23,11 +23,11 @@ void bind_base(py::module_& module) {
     });
   });
 
-  module.def("transpose", [](py::array matrix, py::array out) {
+  module.def("transpose", [](py::array matrix, py::array out, int threads) {
     with_precision(matrix, [&]<class T>(T) {
       const auto source = matrix_of<const T>(matrix);
       const auto target = matrix_of<T>(out, source.columns, source.rows);
-      released(1, [&](Workers&) { Product<T>::transpose(source, target); });
+      released(threads, [&](Workers& workers) { Product<T>::transpose(workers, source, target); });
     });
   });
 

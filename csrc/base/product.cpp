@@ -199,10 +199,17 @@ void Product<T>::pack_transposed(Matrix<const T> source, Panels<T> target) {
 
 template <class T>
 void Product<T>::transpose(Matrix<const T> source, Matrix<T> target) {
-  for_each_block({0, source.columns}, kDepthBlock, [&](Range part) {  // these rows stay cached
-    const Matrix<T> rows = target.row_range(part);
-    for_each_transposed(source.column_range(part), [=](Index k, Index j, Vec<T> value) {
-      store_first(rows[k] + j, value, source.rows - j);
+  for_each_transposed(source, [=](Index k, Index j, Vec<T> value) {
+    store_first(target[k] + j, value, source.rows - j);
+  });
+}
+
+template <class T>
+void Product<T>::transpose(Workers& workers, Matrix<const T> source, Matrix<T> target) {
+  const Index step = round_up(ceil_div(1 << 20, std::max<Index>(source.rows, 1)), kDepthBlock);
+  workers.run(ceil_div(source.columns, step), [&](Index task) {
+    for_each_block(block_of(task, step, source.columns), kDepthBlock, [&](Range part) {
+      transpose(source.column_range(part), target.row_range(part));  // these rows stay cached
     });
   });
 }

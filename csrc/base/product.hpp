@@ -90,6 +90,7 @@ struct Product {
                        Matrix<T> out);
   // target = source', for matrices of any size.
   static void transpose(Matrix<const T> source, Matrix<T> target);
+  static void transpose(Workers& workers, Matrix<const T> source, Matrix<T> target);
 };
 
 }  // namespace sameid

@@ -16,11 +16,14 @@ void walk(Workers& workers, Source& source, Matrix<float> out, Consume consume) 
   source.prepare(workers);
   const Source::Shape size = source.size(), shape = source.tile_shape();
   if (!size.models || !size.probes) return;
-  const Index height = std::min(shape.models, size.models),
-              width = std::min(shape.probes, size.probes);
-  // Long enough that looking for Ctrl-C between tasks costs nothing.
-  const Index task_height = height * ceil_div(std::max<Index>(256, 16384 / width), height);
-  const Index across = ceil_div(size.probes, width);
+  const Index width = std::min(shape.probes, size.probes), across = ceil_div(size.probes, width);
+  // A task is long enough that looking for Ctrl-C costs nothing, but each thread gets its share.
+  // Where the cuts fall changes no score.
+  const Index threads = source.is_slight() ? 1 : workers.threads();
+  const Index most = round_up(std::max<Index>(256, 16384 / width), shape.models);
+  const Index down = round_up(ceil_div(size.models, most), across < 4 * threads ? threads : 1);
+  const Index task_height = round_up(ceil_div(size.models, down), size.probes > 1 ? kTileRows : 32);
+  const Index height = std::min({shape.models, task_height, size.models});
   workers.run(
       ceil_div(size.models, task_height) * across,
       [&] {

@@ -53,20 +53,30 @@ class Finisher {
   float offset_ = 0, gain_ = 0, shift_ = 0;
 };
 
+// From products to scores in place, which must be finite.
 void finish(const Terms terms, Range models, Range probes, Matrix<float> tile) {
+  const Index whole = probes.size() / kStep * kStep;
   if (tile.stride == 1) {  // one probe: a loop without the others' overhead
     for (Index i = 0; i < models.size(); ++i)
       tile.data[i] = Finisher(terms, models.begin + i)(tile.data[i], probes.begin);
-    return;
+    return require_finite(tile);
   }
-  const Index whole = probes.size() / kStep * kStep;
+  Mask<float> failed{};
   for (Index model = models.begin; model < models.end; ++model) {
     const Finisher score(terms, model);
     float* row = tile.data + (model - models.begin) * tile.stride;
 #pragma GCC unroll 2
-    for (Index j = 0; j < whole; j += kStep) store(row + j, score(load(row + j), probes.begin + j));
+    for (Index j = 0; j < whole; j += kStep) {
+      const Floats values = score(load(row + j), probes.begin + j);
+      store(row + j, values);
+      failed |= Mask<float>(values * 0.f);  // NaN unless they are finite
+    }
     for (Index j = whole; j < probes.size(); ++j) row[j] = score(row[j], probes.begin + j);
   }
+  float flags[kStep];
+  store(flags, Floats(failed));
+  require_finite({flags, 1, kStep});
+  if (whole < probes.size()) require_finite(tile.column_range({whole, probes.size()}));
 }
 
 }  // namespace
@@ -185,8 +195,7 @@ void Source::fill(Workers& workers, Range models, Range probes, Matrix<float> ti
     with_constant<kFewProbes>(size_.probes, [&](auto count) { multiply_few<count>(models, tile); });
   else
     multiply(workers, models, probes, tile, scratch.data());
-  if (terms_) finish(terms_, models, probes, tile);
-  require_finite(tile);
+  terms_ ? finish(terms_, models, probes, tile) : require_finite(tile);
 }
 
 void Source::score_pairs(Workers& workers, std::span<const Index> models,

@@ -40,6 +40,11 @@ class Source {
 
   Shape size() const { return size_; }
 
+  // Whether all its products take less time than starting a thread.
+  bool is_slight() const {
+    return !function_ && size_.models * size_.probes * probes_.columns < 1 << 20;
+  }
+
   // Call once before `fill`.
   void prepare(Workers& workers);
   // The tiles in which it works best.

@@ -19,7 +19,7 @@ def test_every_recipe_runs_on_shared_stages_and_reloads(voices, tmp_path, monkey
     names = [x for x in recipe_names("speech") if x not in NEED_MORE_PEOPLE]
     results = sameid.run(voices, tmp_path, names, {"gmm.n_components": 16})
     assert list(results) == [*names, "fusion"]
-    assert len(fits) == 3  # sameid's UBM, the thesis's, and the exact ratio's own
+    assert sum(x.n_components == 16 for x in fits) == 2  # sameid's UBM, and the thesis's
     protocol = pl.read_csv(tmp_path / "protocol.csv").filter(group="eval")
     protocol.write_csv(tmp_path / "enrol.csv")
     for name in names:

@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import sameid
 from sameid.core import native
+from sameid.core.errors import quietly
 from sameid.scoring import sketch
 from sameid.scoring.engine import Trials
 from sameid.scoring.scorer import Models, Probes
@@ -114,3 +115,12 @@ def test_a_long_trial_list_keeps_its_order(rng, threads):
     with sameid.threads(threads):
         found = gallery.score_pairs(vectors, rows, columns)
     assert_array_equal(found, gallery.score(vectors)[rows, columns])
+
+
+@pytest.mark.parametrize(("count", "place"), [(1, 0), (37, 5), (37, 36)])
+def test_a_score_that_overflows_is_refused_wherever_it_is(count, place):
+    gallery = sameid.PLDA.from_covariances([0], [[1]], [[1]]).enroll([[1.0], [2.0]], [0, 1])
+    probes = np.ones((count, 1), np.float32)
+    probes[place] = 1e25  # its product is finite, and its square is not
+    with pytest.raises(sameid.SameIdError, match="not finite"), quietly():
+        gallery.score(probes)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from sameid.core import native
 from sameid.core.errors import SameIdError
+from sameid.core.parallel import thread_count
 
 Array = NDArray[Any]
 Identities = Iterable[Hashable]
@@ -45,7 +46,7 @@ def as_matrix(values: ArrayLike, name: str, width: int | None = None) -> Array:
     if array.strides[1] == array.itemsize and array.flags.aligned:
         return array
     if array.strides[0] == array.itemsize and array.flags.aligned:  # NumPy transposes slowly
-        native.transpose(array.T, out := np.empty(array.shape, array.dtype))
+        native.transpose(array.T, out := np.empty(array.shape, array.dtype), thread_count())
         return out
     return np.require(array, requirements=["C", "A"])
 
