@@ -159,3 +159,9 @@ def test_a_calibration_of_format_version_1_cannot_defer():
     gallery = sameid.load(FOLDER / "v1-vectors-plda.h5")["gallery"]
     with pytest.raises(SameIdError, match="calibrate the model again"):
         gallery.verify(0, samples("vectors")[0][0], defer=0.1)
+
+
+def test_a_class_takes_its_usual_spelling(listed, tmp_path):
+    typed = listed["accent"].clone().scatter([0, 1, 2], ["North.", "NORTH", "\uff4eorth"])
+    results = predict(listed.with_columns(typed), tmp_path)
+    assert [*results["default"]["eval"]["per_class"]] == ["=east", "north", "south"]

@@ -152,3 +152,8 @@ def test_any_list_of_bobs_is_read_or_refused(tmp_path_factory, text, name):
         assert read_bob_protocol(folder, keyed=True).table["path"][0] == "x"
     except SameIdError as error:
         assert str(folder) in str(error)
+
+
+def test_another_kind_of_space_makes_no_new_person(tmp_path):
+    text = CLEAN.replace("b.wav,7", "b.wav,A L").replace("c.wav,7", "c.wav,A\xa0L")
+    assert read(tmp_path, text)["identity"].to_list() == ["007", "A L", "A L", "NA", "NA"]

@@ -50,9 +50,10 @@ def with_passwords(protocol: Protocol, name: str) -> Protocol:
 
 
 def _spelt_alike(protocol: Protocol, column: str) -> Protocol:
-    """Values that differ in letter case alone take the first one's spelling."""
-    first = pl.col(column).first().over(pl.col(column).str.normalize().str.to_lowercase())
-    return replace(protocol, table=protocol.table.with_columns(first))
+    """Values that differ only in letter case, width or a final stop take the commonest spelling."""
+    plain = pl.col(column).str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    usual = pl.col(column).mode(maintain_order=True).first().over(plain)
+    return replace(protocol, table=protocol.table.with_columns(usual))
 
 
 def _split_by_person(table: pl.DataFrame, column: str) -> pl.DataFrame:

@@ -265,7 +265,8 @@ def read_protocol(
     for name, value in ("group", "train"), ("role", "probe"):
         given = pl.col(name) if name in table.columns else pl.lit(value)
         table = table.with_columns(given.str.to_lowercase().replace(_SPELLINGS[name]).alias(name))
-    table = table.with_columns(pl.col("identity").str.normalize())  # an accent has two encodings
+    person = pl.col("identity").str.normalize()  # an accent has two encodings, and a space many
+    table = table.with_columns(person.first().over(person.str.replace_all(r"\s", " ")))
     trains = pl.col("group") == "train"
     table = table.with_columns(role=pl.when(trains).then(pl.lit("")).otherwise("role"))
     for name, sound, wanted in (
