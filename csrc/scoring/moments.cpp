@@ -54,7 +54,7 @@ float ranked(std::span<const float> scores, Index top) {
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) above[v] = other > own[v] ? above[v] + 1 : above[v];
   for (int v = 0; v < kVectors; ++v)
-    lowest = (above[v] < float(top)) & (own[v] < lowest) ? own[v] : lowest;
+    lowest = ((above[v] < float(top)) & (own[v] < lowest)) ? own[v] : lowest;
   return packet::predux_min<Packet<float>>(lowest);
 }
 
