@@ -7,3 +7,5 @@ for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
     os.environ.pop(name, None)
 for name in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS", "SAMEID_THREADS":
     os.environ[name] = "1"
+if os.environ.get("SAMEID_ISA") == "avx2":  # hold the others' BLAS to the same
+    os.environ["OPENBLAS_CORETYPE"] = "Haswell"

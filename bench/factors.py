@@ -87,12 +87,7 @@ def ivector_single():
         _numpy_factors(data, whitened),
     )
     agree(found, wanted)
-    values = np.ones(512 * (400 * 401 // 2 + 60 * 400), np.float32)  # as many as the model has
-    return {
-        "sameid": ours,
-        "tuned NumPy": numpy,
-        "reading the model": 100 * fastest(values.max, 20)[0],
-    }
+    return {"sameid": ours, "tuned NumPy": numpy}
 
 
 def ivector_training():
