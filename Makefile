@@ -70,7 +70,7 @@ bench: build
 
 .venv/tools: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet 'pip>=25.1'
+	$(BIN)/pip install --quiet 'pip>=26.3'
 	$(BIN)/pip install --quiet --group build --group check --group package
 	touch $@
 

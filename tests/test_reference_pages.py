@@ -68,6 +68,14 @@ def test_every_call_on_the_api_page_is_the_signature():
         assert parameters(eval(f"lambda {printed}: 0")) == parameters(resolved(name)), name
 
 
+@pytest.mark.parametrize("name", [x for x in PUBLIC if isinstance(resolved(x), type)])
+def test_public_methods_show_their_signatures(name):
+    """Names that are imported for type checking alone must stay in quotes there."""
+    for method, function in inspect.getmembers(resolved(name), inspect.isfunction):
+        if method == "__init__" or not method.startswith("_"):
+            assert isinstance(inspect.signature(function), inspect.Signature)
+
+
 def test_the_fitted_attributes_are_those_of_their_classes():
     entries = re.findall(r"(?m)^- `(\w+)\((.*(?:\n  .*)*)", API)
     listed = [(name, x) for name, text in entries for x in re.findall(r"`([a-z_]+_)`", text)]

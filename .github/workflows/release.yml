@@ -16,6 +16,9 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
       - run: make sdist
       - name: Check that the tag is the version
         if: github.event_name == 'push'
@@ -38,7 +41,7 @@ jobs:
           name: source
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.14"
       - run: pip install cibuildwheel==4.4.0
       - name: Build, check and test the wheels, from the source package
         shell: bash

@@ -14,9 +14,9 @@ from bench.common import BUILD, agree
 
 ABSENT = math.nan
 PACKAGES = {
-    "scikit-learn": ["scikit-learn==1.9.*"],
+    "scikit-learn": ["scikit-learn==1.10.*"],
     "faiss": ["faiss-cpu==1.16.*"],
-    "librosa": ["librosa==0.11.*"],
+    "librosa": ["librosa==1.1.*"],
     "kaldi-native-fbank": ["kaldi-native-fbank", "numpy"],
     "SpeechBrain": ["--no-deps", "speechbrain==1.1.*", "numpy", "scipy"],  # PLDA needs no torch
     "Bob": [
@@ -24,6 +24,7 @@ PACKAGES = {
         "setuptools<81",
     ],
 }
+OLDER_PYTHON = {"Bob": "3.12"}  # the last for which there is a NumPy 1.26
 
 
 def python_of(peer):

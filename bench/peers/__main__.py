@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from bench.peers import PACKAGES, kaldi, python_of
+from bench.peers import OLDER_PYTHON, PACKAGES, kaldi, python_of
 
 
 def install(peer, folder, *commands):
@@ -15,9 +15,24 @@ def install(peer, folder, *commands):
             print(f"{peer} stays absent")
 
 
+def conda(folder, *packages):
+    return [
+        "micromamba",
+        "create",
+        "--yes",
+        "--quiet",
+        "-c",
+        "conda-forge",
+        "-p",
+        folder,
+        *packages,
+    ]
+
+
 for peer, packages in PACKAGES.items():
     folder = python_of(peer).parents[1]
-    pip = [python_of(peer), "-m", "pip", "install", "--quiet", *packages]
-    install(peer, folder, [sys.executable, "-m", "venv", folder], pip)
-conda = "micromamba create --yes --quiet -c conda-forge kaldi=*=cpu* --prefix"
-install("Kaldi", kaldi.FOLDER, [*conda.split(), kaldi.FOLDER])
+    create = [sys.executable, "-m", "venv", folder]
+    if peer in OLDER_PYTHON:
+        create = conda(folder, f"python={OLDER_PYTHON[peer]}", "pip")
+    install(peer, folder, create, [python_of(peer), "-m", "pip", "install", "--quiet", *packages])
+install("Kaldi", kaldi.FOLDER, conda(kaldi.FOLDER, "kaldi=*=cpu*"))

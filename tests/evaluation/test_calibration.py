@@ -24,7 +24,7 @@ def test_fusion_is_weighted_logistic_regression(rng):
     scores, labels = gaussian(rng, 2000, 3)
     fitted = Calibration(0.2, ridge=0).fit(scores, labels)
     weights = np.where(labels, 0.2 / labels.mean(), 0.8 / (~labels).mean())
-    oracle = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cholesky")
+    oracle = LogisticRegression(alpha=0, tol=1e-12, solver="newton-cholesky")
     oracle.fit(scores, labels, weights)
     expected = oracle.decision_function(scores) - np.log(0.2 / 0.8)
     assert fitted.transform(scores) == pytest.approx(expected, abs=1e-6)

@@ -140,7 +140,7 @@ def test_no_change_to_an_entry_passes(cache):
         store.put("key", {"a": [turned, (None, float("inf"), "text")], "b": np.empty((0, 2))})
         found = store.get("key", read=True)
         assert found["a"][1] == (None, float("inf"), "text") and found["b"].shape == (0, 2)
-        assert np.isfortran(found["a"][0]) and (found["a"][0] == turned).all()
+        assert found["a"][0].flags.fnc and (found["a"][0] == turned).all()
         data = (cache / "key.entry").read_bytes()
         for at in range(len(data)):
             for damaged in data[:at], data[:at] + bytes([data[at] ^ 0x80]) + data[at + 1 :]:

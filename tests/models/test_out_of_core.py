@@ -217,8 +217,8 @@ def test_sizes():
     sizes = {"4G": 4e9, " 1.5 gb": 1.5e9, "2GiB": 2**31, "500m": 5e8, 10**7: 1e7, 4e9: 4e9}
     assert {x: budget.as_bytes(x, "size") for x in sizes} == sizes
     for wrong in "4", 8, "-1G", "", "G", "4 gigs", "nan", True:
-        with pytest.raises(SameIdError, match="such as 500M or 4G"):
-            sameid.memory(wrong)
+        with pytest.raises(SameIdError, match="such as 500M or 4G"), sameid.memory(wrong):
+            pass
 
 
 @pytest.mark.parametrize(

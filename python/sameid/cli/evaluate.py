@@ -142,7 +142,7 @@ def command(
         _print_details(results)
 
 
-def _restore_thresholds(system: "Findings") -> None:
+def _restore_thresholds(system: Findings) -> None:
     """Give thresholds as distances, which is how the user will apply them."""
     system.notes.append("thresholds are distances (accept up to them); scores are shown negated")
     for group in system.groups.values():
@@ -157,7 +157,7 @@ def read_groups(
     *,
     labelled: bool,
     **options: Any,
-) -> dict[str, dict[str, "pl.DataFrame"]]:
+) -> dict[str, dict[str, pl.DataFrame]]:
     """Each system's table in ``eval`` and, if given, ``dev``. Dev always needs labels."""
     from sameid.core.errors import SameIdError
     from sameid.io.scores import read_scores
@@ -166,7 +166,7 @@ def read_groups(
     if (dev or dev_key) and len(dev or ()) != len(scores):
         raise SameIdError(f"give --dev once for each of the {len(scores)} score files, in order")
 
-    def read(path: Path, key: Path | None, option: str | None) -> "pl.DataFrame":
+    def read(path: Path, key: Path | None, option: str | None) -> pl.DataFrame:
         table = read_scores(path, key, **options)
         if option and "target" not in table.columns:
             raise SameIdError(f"{path} has no labels; give the list of trials with {option}")
@@ -230,7 +230,7 @@ def _print_details(results: Mapping[str, Mapping[str, Any]]) -> None:
     _print_notes([f"DCF is at a target prior of {prior:g}.", *summary.reading_notes(nested)])
 
 
-def _print(table: "Table", beside: int | None = None) -> None:
+def _print(table: Table, beside: int | None = None) -> None:
     """Print a table, with the intervals of one column beside it."""
     headings, rows = [*table.headings], [[cell.text for cell in row] for row in table.rows]
     if beside is not None and any(cell.interval for row in table.rows for cell in row[beside:][:1]):
@@ -240,7 +240,7 @@ def _print(table: "Table", beside: int | None = None) -> None:
     print_table(headings, rows, table.labels)
 
 
-def _print_tall(table: "Table") -> None:
+def _print_tall(table: Table) -> None:
     """Print a table, with each row's intervals beneath it."""
     rows = []
     for row in table.rows:

@@ -90,7 +90,7 @@ class Groups:
     starts: Array
 
     @classmethod
-    def of(cls, labels: Identities | None, samples: int, name: str = "identities") -> "Groups":
+    def of(cls, labels: Identities | None, samples: int, name: str = "identities") -> Groups:
         """Group ``samples`` samples by their labels, which are checked."""
         if labels is None or isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
             raise SameIdError(f"{name} must be a list with one label for each sample")
@@ -112,7 +112,7 @@ class Groups:
         return cls.coded(names, codes)
 
     @classmethod
-    def coded(cls, labels: list[Hashable], codes: Array) -> "Groups":
+    def coded(cls, labels: list[Hashable], codes: Array) -> Groups:
         """Group samples by their positions in ``labels``, each of which is used."""
         starts = np.concatenate([[0], np.cumsum(np.bincount(codes))]).astype(np.int64)
         return cls(labels, codes, np.argsort(codes, kind="stable"), starts)

@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import weakref
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from sameid.core.arrays import Array
-from sameid.core.context import setting
 from sameid.core.errors import SameIdError
 
 _LEAST = 10**6  # a smaller size has surely lost its unit
@@ -22,13 +22,15 @@ _held: dict[int, int] = {}
 _total = 0
 
 
-def memory(size: int | str | None) -> AbstractContextManager[None]:
+@contextmanager
+def memory(size: int | str | None) -> Iterator[None]:
     """Work within ``size`` inside the block: bytes, or text such as ``"4G"``.
 
     Features and statistics may fill a quarter of it, and the rest of them go to disk. The
     default, ``None``, is half of what the machine or container has. No result depends on it.
     """
-    return setting(_budget, None if size is None else as_bytes(size, "the memory budget"))
+    with _budget.set(None if size is None else as_bytes(size, "the memory budget")):
+        yield
 
 
 def as_bytes(size: object, name: str) -> int:

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from sameid.core.context import setting
-
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
@@ -54,7 +52,7 @@ def warn(message: str) -> None:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hold back warnings and remarks, for trial runs that the user did not ask for."""
-    with setting(QUIET, True):
+    with QUIET.set(True):
         yield
 
 

@@ -1,15 +1,13 @@
 """The base of every model: scikit-learn's conventions, and values derived from fitted state."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from sameid.core.errors import SameIdError, check_count
-
-Value = TypeVar("Value")
 
 
 class NotFittedError(SameIdError, exceptions.NotFittedError):
@@ -83,7 +81,7 @@ def is_fitted(thing: object) -> bool:
     return isinstance(thing, Estimator) and thing.__sklearn_is_fitted__()
 
 
-def derived(method: Callable[..., Value]) -> Callable[..., Value]:
+def derived[Value](method: Callable[..., Value]) -> Callable[..., Value]:
     """Remember a method's results until an attribute of the model is set. They are never saved."""
 
     def remembered(self: Estimator, *arguments: Hashable) -> Value:

@@ -3,18 +3,13 @@
 import contextvars
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from sameid.core.context import setting
 from sameid.core.errors import SameIdError, check_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _chosen: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
@@ -26,7 +21,7 @@ def threads(count: int) -> Iterator[None]:
     Results are the same, bit for bit, for any count.
     """
     check_count("the number of threads", count)
-    with setting(_chosen, int(count)):
+    with _chosen.set(int(count)):
         yield
 
 
@@ -48,7 +43,9 @@ def _usable_processors() -> int:
     return cpu_count()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like ``map``, on all threads and only a little ahead.
 
     Each call inside gets one thread, and the caller's other choices, such as the memory budget.
@@ -62,15 +59,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         with threads(1):
             return function(item)
 
-    pool = ThreadPoolExecutor(count)
+    pool, context = ThreadPoolExecutor(count), contextvars.copy_context()
     try:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(contextvars.copy_context().run, alone, item))
-            if len(pending) > 4 * count:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(lambda x: context.copy().run(alone, x), items, buffersize=4 * count)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -26,7 +26,7 @@ class Projection:
         native.pack(as_matrix(matrix.T if turned else matrix, "matrix"), turned, self.panels)
 
     @classmethod
-    def onto(cls, vectors: Array) -> "Projection":
+    def onto(cls, vectors: Array) -> Projection:
         """The products with each row of ``(R, D)`` vectors."""
         return cls(vectors.T)
 

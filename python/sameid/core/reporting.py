@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from sameid.core.context import setting
 from sameid.core.errors import QUIET
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_display: ContextVar["Progress | None"] = ContextVar("progress", default=None)
+_display: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def progress() -> Iterator[None]:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-    with display, setting(_display, display):
+    with display, _display.set(display):
         yield
 
 

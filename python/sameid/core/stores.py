@@ -35,7 +35,7 @@ class Stored:
     owner: ScratchFile | None = field(default=None, repr=False)
 
     @classmethod
-    def written(cls, array: Array, file: IO[bytes], path: Path) -> "Stored":
+    def written(cls, array: Array, file: IO[bytes], path: Path) -> Stored:
         """Append an array to a file that is, or will be, at ``path``."""
         array, offset = np.ascontiguousarray(array), file.tell()
         file.write(raw_bytes(array))
@@ -57,7 +57,7 @@ class Stored:
         """Its size once read."""
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def part(self, begin: int, end: int) -> "Stored":
+    def part(self, begin: int, end: int) -> Stored:
         """Some consecutive rows, still on disk."""
         if (begin, end) == (0, len(self)):
             return self
@@ -108,7 +108,7 @@ class Rows:
         self.nbytes = math.prod(self.shape) * 4
 
     @classmethod
-    def of(cls, *parts: Any) -> "Rows":
+    def of(cls, *parts: Any) -> Rows:
         """The rows of float32 arrays, ``Stored`` and ``Rows``, one part after the other."""
         blocks: list[Any] = []
         picks, first = [], 0
@@ -122,7 +122,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.picks)
 
-    def __getitem__(self, rows: Any) -> "Rows":
+    def __getitem__(self, rows: Any) -> Rows:
         picks = self.picks[rows]
         owners = np.searchsorted(self.starts, picks, side="right") - 1
         used, places = np.unique(owners, return_inverse=True)

@@ -7,7 +7,6 @@ from functools import partial, reduce
 from typing import Any, Protocol
 
 from sameid.core.arrays import blocks
-from sameid.core.context import setting
 from sameid.core.reporting import remark, stage
 from sameid.core.stores import kept
 
@@ -50,7 +49,7 @@ def is_plain() -> bool:
 @contextmanager
 def plainly() -> Iterator[None]:
     """Use neither cache nor cluster inside the block."""
-    with setting(CACHE, None), setting(CLUSTER, None):
+    with CACHE.set(None), CLUSTER.set(None):
         yield
 
 

@@ -20,7 +20,7 @@ class Ranking:
     rivals: Array
 
     @classmethod
-    def of(cls, scores: Array, labels: Array, probes: Array, count: int) -> "Ranking":
+    def of(cls, scores: Array, labels: Array, probes: Array, count: int) -> Ranking:
         """Rank trials; ``probes`` are codes below ``count`` that broadcast to the scores."""
         arrays = np.atleast_2d(scores, labels.view(np.uint8), np.broadcast_to(probes, scores.shape))
         ranks, mates, rivals = _loops.rank(arrays[0], arrays[1], arrays[2], count)

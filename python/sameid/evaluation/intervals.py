@@ -45,7 +45,7 @@ class Resamples:
     seed: int
     with_targets: int
 
-    def pairs_with(self, other: "Resamples") -> bool:
+    def pairs_with(self, other: Resamples) -> bool:
         """Whether both drew the same people each time."""
         mine, theirs = ((r.people, r.seed, len(r.values["eer"])) for r in (self, other))
         return mine == theirs
@@ -105,7 +105,7 @@ def resample(
     scores: Array,
     llrs: Array,
     labels: Array,
-    people: "People",
+    people: People,
     *,
     costs: Costs,
     threshold: float | None,

@@ -20,7 +20,7 @@ def encode(values: Any, name: str, shape: tuple[int, ...], axis: int) -> tuple[A
     try:
         typed = isinstance(values, pl.Series | np.ndarray) and str(values.dtype) != "object"
         series = pl.Series(values if typed else list(values), strict=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         series = None
     wanted = shape[axis] if len(shape) == 2 else shape[0]
     if series is None or series.dtype.is_nested() or series.dtype == pl.Object:
@@ -46,7 +46,7 @@ class People:
     names: pl.Series
 
     @classmethod
-    def of(cls, models: Any, identities: Any, shape: tuple[int, ...]) -> "People":
+    def of(cls, models: Any, identities: Any, shape: tuple[int, ...]) -> People:
         """Number the people of both sides alike, whatever the order of the trials."""
         sides = [encode(models, "models", shape, 0), encode(identities, "identities", shape, 1)]
         names = pl.concat([distinct for _, distinct in sides]).unique().sort()

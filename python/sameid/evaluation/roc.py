@@ -154,7 +154,7 @@ class Roc:
         t, n = t[mixed], n[mixed]
         return float((t * np.log1p(n / t) + n * np.log1p(t / n)).sum() / np.log(4))
 
-    def epc(self, dev: "Roc", weights: ArrayLike) -> Array:
+    def epc(self, dev: Roc, weights: ArrayLike) -> Array:
         """The expected performance curve: the HTER here, at thresholds chosen on ``dev``.
 
         For each weight w, between 0 and 1, the threshold minimises ``w far + (1 - w) frr``.

@@ -21,7 +21,6 @@ from xxhash import xxh3_128, xxh3_128_digest
 from sameid.core import native
 from sameid.core.arrays import blocks
 from sameid.core.budget import as_bytes
-from sameid.core.context import setting
 from sameid.core.errors import SameIdError
 from sameid.core.reporting import remark
 from sameid.core.scratch import SCRATCH, Scratch, live_folders
@@ -65,7 +64,7 @@ def caching(wanted: bool = True) -> Iterator[None]:
         (scratch.folder / _STARTED).touch()
     version = fingerprint([code_version(), Path(native.__file__)])
     try:
-        with setting(CACHE, FileCache(folder, scratch.folder, version)), setting(SCRATCH, scratch):
+        with CACHE.set(FileCache(folder, scratch.folder, version)), SCRATCH.set(scratch):
             yield
     finally:
         scratch.close()
@@ -91,7 +90,7 @@ class FileCache:
                 return _decode(_manifest(file, key), file, path, read)
         except FileNotFoundError:
             return None
-        except (OSError, _Damaged):
+        except OSError, _Damaged:
             remark(f"the cache entry {path.name} is damaged, and is computed again")
             return None
 
@@ -157,7 +156,7 @@ def _encode(value: Any, file: IO[bytes], path: Path) -> Any:
             array = np.asarray(value)
             stored = Stored.written(array, file, path)
             # BLAS's bits depend on the order in memory, so that is restored too.
-            form = "stored" if isinstance(value, Stored) else "F" if np.isfortran(array) else "C"
+            form = "stored" if isinstance(value, Stored) else "F" if array.flags.fnc else "C"
             return {"array": [stored.offset, array.shape, array.dtype.str, stored.digest, form]}
     return value.item() if isinstance(value, np.generic) else value
 

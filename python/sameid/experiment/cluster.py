@@ -16,7 +16,6 @@ from copy import deepcopy
 from typing import Any
 
 from sameid.core.budget import memory
-from sameid.core.context import setting
 from sameid.core.errors import SameIdError
 from sameid.core.parallel import single_blas_thread, thread_count, threads
 from sameid.core.reporting import remark
@@ -44,7 +43,7 @@ def cluster(client: Any) -> Iterator[None]:
     processes on loopback. ``None`` is this process. Results are the same, bit for bit.
     """
     if client is None:
-        with setting(CLUSTER, None):
+        with CLUSTER.set(None):
             yield
         return
     try:
@@ -59,7 +58,7 @@ def cluster(client: Any) -> Iterator[None]:
     with (
         dask.config.set(_SETTINGS),
         _connected(client) if isinstance(client, str) else nullcontext(client) as connected,
-        setting(CLUSTER, _Dask(connected)),
+        CLUSTER.set(_Dask(connected)),
     ):
         yield
 

@@ -23,7 +23,8 @@ from sameid.io.pairs import is_pair_list, read_pairs
 from sameid.io.protocol import MODES, Protocol, read_protocol
 from sameid.io.tables import LINE
 from sameid.io.trials import read_trials
-from sameid.models.fitting import Steps, share_step
+from sameid.models.chain import Chain
+from sameid.models.fitting import share_step
 
 # Up to this many files are decoded even when a header is bad, so that one message has every fault.
 _FEW_FILES = 1000
@@ -160,7 +161,7 @@ class Corpus:
     failures: dict[str, dict[str, int]]  # for each group: how many "failed", of how many "samples"
 
     @classmethod
-    def extract(cls, protocol: Protocol, front_end: FrontEnd, skip_unreadable: bool) -> "Corpus":
+    def extract(cls, protocol: Protocol, front_end: FrontEnd, skip_unreadable: bool) -> Corpus:
         """Fit the front end on the train group, and put every file through it once."""
         paths = protocol.table["path"].unique(maintain_order=True)
         files = items_of(protocol, paths, front_end)
@@ -177,7 +178,7 @@ class Corpus:
         return cls._without(protocol, paths, samples, reasons, skip_unreadable)
 
     @classmethod
-    def look_up(cls, protocol: Protocol, embeddings: Embeddings, skip_unreadable: bool) -> "Corpus":
+    def look_up(cls, protocol: Protocol, embeddings: Embeddings, skip_unreadable: bool) -> Corpus:
         """Take each path as a key into the embeddings; if they have no keys, go row by row."""
         embeddings = embeddings.keyed_by(protocol.table["path"], protocol.source)
         firsts = protocol.table.unique("path", keep="first", maintain_order=True)
@@ -192,7 +193,7 @@ class Corpus:
         samples: Any,
         reasons: dict[int, str],
         skip_unreadable: bool,
-    ) -> "Corpus":
+    ) -> Corpus:
         """``samples`` belong to those of ``paths`` whose positions have no reason for failing."""
         if reasons and (not skip_unreadable or not len(samples)):
             raise UnusableSamples(reasons, _ADVICE if len(samples) else "")
@@ -214,7 +215,7 @@ class Corpus:
         return take(self.samples, rows["path"].replace_strict(self.positions).to_numpy())
 
 
-def corpora(
+def corpora[Steps: Chain](
     protocol: Protocol, systems: Mapping[str, Steps], embeddings: PathLike | None, skip: bool
 ) -> list[tuple[Corpus, list[Steps]]]:
     """The samples of each distinct front end, with the systems that use it."""

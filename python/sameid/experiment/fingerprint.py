@@ -16,7 +16,7 @@ from sameid.core import ISA
 from sameid.core.stores import Rows, Stored, digest_of
 from sameid.features.archives import open_file
 
-_LIBRARIES = "numpy", "scipy", "soundfile", "soxr", "pillow", "opencv-python-headless"
+_LIBRARIES = "numpy", "scipy", "soundfile", "soxr", "pillow", "opencv-contrib-python-headless"
 
 
 def fingerprint(value: Any) -> str:
@@ -58,7 +58,7 @@ def _content(path: Path) -> str:
     try:
         with open_file(path) as file:
             return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[call-overload]
-    except (OSError, ValueError):  # whoever reads it will say why
+    except OSError, ValueError:  # whoever reads it will say why
         return "unreadable"
 
 

@@ -19,7 +19,7 @@ from sameid.experiment.testing import check_split, train_and_test
 from sameid.io.files import PathLike
 from sameid.io.labels import with_passwords
 from sameid.io.protocol import Protocol
-from sameid.models.fitting import Steps
+from sameid.models.chain import Chain
 from sameid.scoring.rules import chosen_rule
 
 
@@ -133,7 +133,7 @@ def run(
     )
 
 
-def _chosen(
+def _chosen[Steps: Chain](
     protocol: Protocol,
     keyed: bool,
     settings: Mapping[str, Any],

@@ -38,7 +38,7 @@ class _Voice:
     breath: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "_Voice":
+    def draw(cls, rng: np.random.Generator) -> _Voice:
         accent = np.exp(rng.normal(0, 0.035, _VOWELS.shape) + rng.normal(0, 0.03, 4))
         formants = _VOWELS * rng.uniform(0.92, 1.2) * accent
         bandwidths = np.array([70, 100, 150, 220]) * rng.uniform(0.7, 1.4, 4)

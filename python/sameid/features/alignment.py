@@ -56,7 +56,7 @@ def given_eyes(photo: Photo, pixels: Array) -> Array | None:
         return None
     try:
         eyes = np.array([photo.left_eye, photo.right_eye], float).reshape(2, 2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SameIdError("give both eyes, each as (x, y), or neither") from None
     height, width = pixels.shape[:2]
     for side, (x, y) in zip(("left", "right"), eyes, strict=True):

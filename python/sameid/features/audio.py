@@ -53,7 +53,7 @@ class Excerpt(NamedTuple):
     channel: int | None = None
 
     @classmethod
-    def of(cls, recording: object) -> "Excerpt":
+    def of(cls, recording: object) -> Excerpt:
         """The whole recording, unless its name is no file's and matches ``EXCERPT``."""
         name = os.fsdecode(recording) if isinstance(recording, str | os.PathLike) else ""
         if not (found := EXCERPT.fullmatch(name)) or Path(name).is_file():

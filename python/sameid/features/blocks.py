@@ -51,7 +51,7 @@ class DCTBlocks(FaceFrontEnd):
         evened = LIGHTINGS[self.lighting](face)
         return (evened - evened.mean()).astype(np.float32)
 
-    def _collect(self, features: list[Array]) -> "Blocks":
+    def _collect(self, features: list[Array]) -> Blocks:
         height, width = self._frame.height, self._frame.width
         settings = self.block, self.step, self.n_coefficients, self.position, self.mirror
         return Blocks(features, Tiling(height, width, *settings))

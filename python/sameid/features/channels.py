@@ -1,6 +1,7 @@
 """Simulated rooms, microphones, lines and codecs, for training data that have seen too few."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import fft, signal
@@ -29,12 +30,13 @@ def _section(
     """A second-order low-pass, high-pass or peak, by the bilinear transform."""
     angle, gain = 2 * np.pi * min(hertz / rate, 0.49), 10 ** (decibels / 40)
     width, cosine = np.sin(angle) / (2 * quality), np.cos(angle)
-    zeros = {
+    zeros: Any = {
         "low": np.array([1, 2, 1]) * (1 - cosine) / 2,
         "high": np.array([1, -2, 1]) * (1 + cosine) / 2,
         "peak": [1 + width * gain, -2 * cosine, 1 - width * gain],
     }[kind]
-    return list(np.r_[zeros, 1 + width / gain, -2 * cosine, 1 - width / gain] / (1 + width / gain))
+    poles = [1 + width / gain, -2 * cosine, 1 - width / gain]
+    return list(np.append(zeros, poles) / poles[0])
 
 
 def microphone(sound: Array, rate: int, rng: np.random.Generator) -> Array:

@@ -103,7 +103,10 @@ def _cascade(name: str) -> Any:
     if not hasattr(_cascades, name):
         cv2 = library("cv2")
         if not hasattr(cv2, "CascadeClassifier"):
-            raise SameIdError(f"OpenCV {cv2.__version__} has no face detector; {INSTALL}")
+            raise SameIdError(
+                f"this OpenCV {cv2.__version__} has no face detector, as only the contrib builds "
+                f"do; uninstall every opencv package, and then, {INSTALL}"
+            )
         path = f"{library('cv2.data').haarcascades}haarcascade_{name}.xml"
         setattr(_cascades, name, cv2.CascadeClassifier(path))
     return getattr(_cascades, name)

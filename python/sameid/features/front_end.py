@@ -89,7 +89,7 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, str | None
         return None, str(error)
 
 
-def _lasting(files: "_Files", outcomes: list[tuple[Any, str | None]]) -> bool:
+def _lasting(files: _Files, outcomes: list[tuple[Any, str | None]]) -> bool:
     """Not after a failure, nor if a name is no file's: the cache could not tell of a change."""
     return files.whole and all(reason is None for _, reason in outcomes)
 

@@ -142,7 +142,7 @@ class MFCC(FrontEnd):
     def _own_rate(self, rate: int) -> int:
         return min(rate, self.max_rate or rate)
 
-    def _analysis(self, rate: int) -> "_Analysis":
+    def _analysis(self, rate: int) -> _Analysis:
         size, step = round(self.window * rate), max(1, round(self.step * rate))
         return _analysis(rate, size, step, self.n_filters, self.n_cepstra)
 

@@ -60,5 +60,6 @@ class HOG(_CellHistograms):
 
     def _describe(self, face: Array) -> Array:
         cv2, cell = library("cv2"), (self.cell, self.cell)
-        descriptor = cv2.HOGDescriptor(face.shape[::-1], (2 * self.cell,) * 2, cell, cell, 9)
+        sizes = face.shape[::-1], (2 * self.cell,) * 2, cell, cell  # window, block, stride, cell
+        descriptor = cv2.HOGDescriptor(*sizes, 9, _gammaCorrection=False)
         return descriptor.compute(cv2.normalize(face, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))

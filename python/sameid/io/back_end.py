@@ -24,11 +24,11 @@ class Map:
     offset: Array
 
     @classmethod
-    def identity(cls, width: int) -> "Map":
+    def identity(cls, width: int) -> Map:
         """The map that changes nothing."""
         return cls(np.eye(width), np.zeros(width))
 
-    def then(self, step: Affine) -> "Map":
+    def then(self, step: Affine) -> Map:
         """This map, followed by a fitted step."""
         projection = np.eye(len(step.mean_)) if step.projection_ is None else step.projection_
         offset = (self.offset - step.mean_) @ projection
@@ -36,7 +36,7 @@ class Map:
             self.matrix @ projection, offset if step.offset_ is None else offset + step.offset_
         )
 
-    def scaled(self, factor: float) -> "Map":
+    def scaled(self, factor: float) -> Map:
         """The same map of ``factor * x``."""
         return Map(self.matrix * factor, self.offset)
 
@@ -63,7 +63,7 @@ class BackEnd:
     plda: PLDA
 
     @classmethod
-    def of(cls, model: Any) -> "BackEnd":
+    def of(cls, model: Any) -> BackEnd:
         """From a PLDA, or a system of linear steps and length normalisations that ends in one."""
         *steps, plda = flattened(model)
         if type(plda) is not PLDA:

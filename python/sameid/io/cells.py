@@ -79,7 +79,7 @@ def _split_plain(
                 missing_columns="insert",
                 raise_if_empty=False,
             )
-        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+        except pl.exceptions.ComputeError, pl.exceptions.SchemaError:
             pass  # some row is too long: what follows is slower, but can tell which
         else:
             if separator != SPACES or not any(column.has_nulls() for column in table):

@@ -52,7 +52,7 @@ class Embeddings:
             raise SameIdError(f"{self.source}: {fault}")
 
     @classmethod
-    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+    def joined(cls, parts: Sequence[Embeddings]) -> Embeddings:
         """The vectors of several files as one."""
         for part in parts[1:]:
             if (
@@ -71,7 +71,7 @@ class Embeddings:
             np.vstack([x.vectors for x in parts]), keys, " and ".join(x.source for x in parts)
         )
 
-    def keyed_by(self, names: pl.Series, source: str) -> "Embeddings":
+    def keyed_by(self, names: pl.Series, source: str) -> Embeddings:
         """Vectors without keys take those of a list, row by row."""
         if self.keys is not None:
             return self

@@ -106,6 +106,6 @@ def as_table(rows: list[Row]) -> pl.DataFrame:
 def _protocol(folder: Path, rows: list[Row]) -> Protocol:
     table = as_table(rows)
     sessions = table["path"].str.replace("/[^/]*$", "")
-    if not all(map(str.endswith, sessions, table["identity"])):  # person/sitting/file
+    if not all(map(str.endswith, sessions, table["identity"], strict=True)):  # person/sitting/file
         table = table.with_columns(session=sessions)
     return Protocol(table, folder, str(folder))

@@ -53,7 +53,7 @@ class Reader:
         """Whether only white space is left."""
         return bool(_END.match(self.data, self.position))
 
-    def begin(self) -> "Reader":
+    def begin(self) -> Reader:
         """Start an object, which says whether it is binary."""
         self.binary = self.data[self.position : self.position + 2] == b"\0B"
         self.position += 2 * self.binary

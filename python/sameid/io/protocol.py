@@ -112,7 +112,7 @@ class Protocol:
         trials = None if self.trials is None else self.trials.filter(group=group)
         return trials if trials is not None and len(trials) else None
 
-    def with_trials(self, trials: pl.DataFrame, source: PathLike) -> "Protocol":
+    def with_trials(self, trials: pl.DataFrame, source: PathLike) -> Protocol:
         """With only these comparisons. Each goes to the group that has its model and its probe."""
         parts = []
         for group in self.tested:
@@ -129,12 +129,12 @@ class Protocol:
         key = ["group", "model", "probe"]
         return replace(self, trials=found.unique(key, keep="first", maintain_order=True))
 
-    def reading(self, files: pl.Expr) -> "Protocol":
+    def reading(self, files: pl.Expr) -> Protocol:
         """With other files behind its rows, which keep their names; rows without one go."""
         table = self.table.with_columns(pl.col(self.sample_names).alias(_SAMPLE), path=files)
         return replace(self, table=table.filter(pl.col("path") != ""))
 
-    def mode(self, name: str) -> "Protocol":
+    def mode(self, name: str) -> Protocol:
         """The ``face`` or the ``voice`` side of a bimodal protocol."""
         side = self.reading(pl.col(name))
         return replace(side, table=side.table.drop(*MODES), source=f"{self.source} ({name})")
@@ -147,7 +147,7 @@ class Protocol:
             )
         return column_name(name)
 
-    def where(self, condition: pl.Expr) -> "Protocol":
+    def where(self, condition: pl.Expr) -> Protocol:
         """With only the rows that meet a condition."""
         return replace(self, table=self.table.filter(condition))
 

@@ -72,7 +72,7 @@ class Blend(Scorer):
         remark(self.summary_)
         return self
 
-    def _stand_in(self, share: float) -> "Blend":
+    def _stand_in(self, share: float) -> Blend:
         assert self.branches is not None
         kept = zip(self.branches, self.systems_, strict=False)
         branches = dict(self.branches) | {name: system._stand_in(share) for name, system in kept}
@@ -89,10 +89,10 @@ class Blend(Scorer):
             system._check_settings()
 
     @derived
-    def _branches(self) -> list["_Branch"]:
+    def _branches(self) -> list[_Branch]:
         return [_Branch(system._gallery(system.steps[:-1])) for system in self.systems_]
 
-    def _split(self, rows: Array, side: int) -> Iterator[tuple["_Branch", Array]]:
+    def _split(self, rows: Array, side: int) -> Iterator[tuple[_Branch, Array]]:
         """Each branch with its columns of records (0), models (1) or probes (2)."""
         return zip(
             self._branches(), np.split(rows, np.cumsum(self.widths_[:-1, side]), 1), strict=True

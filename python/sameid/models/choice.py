@@ -65,7 +65,7 @@ class Choice(Scorer):
         self.best_: System = uncalibrated(self.candidates[self.name_], X, people.codes)
         return self
 
-    def _stand_in(self, share: float) -> "Choice":
+    def _stand_in(self, share: float) -> Choice:
         return Choice({self.name_: self.best_._stand_in(share)})
 
     def _check_settings(self) -> None:

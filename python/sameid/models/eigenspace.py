@@ -87,9 +87,8 @@ class _Partwise(Transformer):
         found = []
         for part in parts:
             space = self._eigenspace(people).fit(part)
-            found.append(
-                (space.mean_, space.projection_ @ self._then(space.transform(part), people))
-            )
+            then = self._then(space.transform(part), people)
+            found.append((space.mean_, np.asarray(space.projection_) @ then))
         size = min(projection.shape[1] for _, projection in found)
         self.maps_ = [Affine.from_parameters(mean, matrix[:, :size]) for mean, matrix in found]
         return self

@@ -43,4 +43,4 @@ class Euclidean(CountedProbes):
 
     def _tile(self, models: Array, probes: Array) -> Array:
         sides = (np.hsplit(side[:, :-1], self.parts) for side in (models, probes))
-        return -np.sum(list(map(cdist, *sides)), 0).astype(np.float32)
+        return -np.sum(list(map(cdist, *sides, strict=True)), 0).astype(np.float32)

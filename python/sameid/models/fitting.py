@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
@@ -21,8 +21,6 @@ from sameid.models.statistics import Statistics, joined
 if TYPE_CHECKING:
     from sameid.models.system import System
 
-Steps = TypeVar("Steps", bound=Chain)
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -39,7 +37,7 @@ class Batch:
     depth: int = 0
 
     @classmethod
-    def of(cls, parts: list[Any], identities: Identities, items: Any, depth: int = 0) -> "Batch":
+    def of(cls, parts: list[Any], identities: Identities, items: Any, depth: int = 0) -> Batch:
         """With the identities checked."""
         people = Groups.of(identities, len(parts[0]))
         labels = people.codes  # scikit-learn cannot sort labels of mixed types
@@ -47,14 +45,14 @@ class Batch:
             labels = np.array(people.labels)[people.codes]
         return cls(parts, labels, items, len(labels), depth)
 
-    def subset(self, rows: Array, others: Sequence[Any] = ()) -> "Batch":
+    def subset(self, rows: Array, others: Sequence[Any] = ()) -> Batch:
         """Some of the real training samples, and ``others`` as the remaining parts."""
         parts = [take(self.parts[0], rows), *others]
         items = None if self.items is None else take(self.items, rows)
         return Batch(parts, self.labels[rows], items, len(rows), self.depth)
 
 
-def fit_together(systems: Sequence["System"], batch: Batch) -> Iterator[tuple["System", list[Any]]]:
+def fit_together(systems: Sequence[System], batch: Batch) -> Iterator[tuple[System, list[Any]]]:
     """Fit the rest of each system, and yield it with all the parts as its scorer sees them."""
     for system in systems:
         system._check_settings()
@@ -69,7 +67,7 @@ def fit_together(systems: Sequence["System"], batch: Batch) -> Iterator[tuple["S
         yield system, seen.parts
 
 
-def fit_steps(
+def fit_steps[Steps: Chain](
     systems: Sequence[Steps], batch: Batch, stop: Callable[[Steps], int]
 ) -> Iterator[tuple[Steps, Batch]]:
     """Fit each system's transformers up to ``stop``, and yield it with their output.
@@ -124,7 +122,7 @@ def _copies(
     return batches, np.asarray(known[1])
 
 
-def share_step(systems: Sequence[Steps], depth: int) -> list[tuple[Any, list[Steps]]]:
+def share_step[Steps: Chain](systems: Sequence[Steps], depth: int) -> list[tuple[Any, list[Steps]]]:
     """Make systems whose step at ``depth`` is equal hold one object; list each with its systems."""
     branches: dict[str, list[Steps]] = {}
     for system in systems:
@@ -136,13 +134,13 @@ def share_step(systems: Sequence[Steps], depth: int) -> list[tuple[Any, list[Ste
     return [(branch[0].steps[depth], branch) for branch in branches.values()]
 
 
-def label_free_depth(system: "System") -> int:
+def label_free_depth(system: System) -> int:
     """How many steps serve any subset of the people: those up to the UBM, or else the front end."""
     steps = enumerate(map(thawed, system.steps), 1)
     return max((n for n, x in steps if isinstance(x, GMM) or hasattr(x, "extract")), default=0)
 
 
-def twin_of(system: "System", depth: int) -> "System":
+def twin_of(system: System, depth: int) -> System:
     """A system that shares the first ``depth`` steps, and has the others unfitted."""
     twin = clone(system)
     twin.steps = *system.steps[:depth], *twin.steps[depth:]

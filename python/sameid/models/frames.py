@@ -89,7 +89,7 @@ class Frames:
 
     def _spans(self, begin: int, end: int) -> Iterator[tuple[int, int, int]]:
         """Each recording with frames in this range, and the range within it."""
-        first, last = np.searchsorted(self.starts, [begin, end - 1], side="right") - 1
+        first, last = (np.searchsorted(self.starts, [begin, end - 1], side="right") - 1).tolist()
         starts = self.starts[first : last + 2].tolist()
         for number, (start, stop) in enumerate(itertools.pairwise(starts), first):
             yield number, max(begin - start, 0), min(end, stop) - start
@@ -102,7 +102,7 @@ class Frames:
         if not (lengths := self.starts[1:] - self.starts[:-1]).all():
             raise SameIdError(f"{self._name(int(lengths.argmin()))}: there are no frames in it")
 
-    def shards(self) -> list["Shard"]:
+    def shards(self) -> list[Shard]:
         """Runs of a fixed number of frames, wherever the recordings begin and end."""
         return [
             Shard([self._handle(*x) for x in self._spans(part.start, part.stop)], part.start)
@@ -140,7 +140,7 @@ class Frames:
         """``count`` different frames at random, or all if there are no more."""
         return self.take(self._draw(count, rng))
 
-    def thinned(self, count: int, rng: np.random.Generator) -> "Frames":
+    def thinned(self, count: int, rng: np.random.Generator) -> Frames:
         """The same as ``sample``, within the memory budget."""
         positions = self._draw(count, rng)
         return Frames([kept(self.take(positions[x])) for x in blocks(len(positions), SHARD_FRAMES)])

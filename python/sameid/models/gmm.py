@@ -51,7 +51,7 @@ class GMM(Transformer):
         self,
         n_components: int | None = None,
         *,
-        init: "GMM | None" = None,
+        init: GMM | None = None,
         max_iter: int = 25,
         tol: float = 1e-3,
         kmeans_iter: int = 10,
@@ -69,7 +69,7 @@ class GMM(Transformer):
         self.random_state = random_state
 
     @classmethod
-    def from_parameters(cls, weights: ArrayLike, means: ArrayLike, variances: ArrayLike) -> "GMM":
+    def from_parameters(cls, weights: ArrayLike, means: ArrayLike, variances: ArrayLike) -> GMM:
         """A fitted GMM from ``(C,)`` weights that sum to 1, and ``(C, D)`` means and variances."""
         weights = as_numbers(weights, "weights").astype(np.float64)
         means = as_matrix(means, "means").astype(np.float64, order="C")
@@ -182,18 +182,18 @@ class GMM(Transformer):
         return centre, np.sqrt(self.weights_ @ (self.variances_ + (self.means_ - centre) ** 2))
 
     @derived
-    def _kernel_model(self) -> "KernelModel":
+    def _kernel_model(self) -> KernelModel:
         axes = coordinates(*self._moments())
         return KernelModel.of(self.weights_, self.means_, self.variances_, axes)
 
     @derived
-    def _snapshot(self) -> "GMM":
+    def _snapshot(self) -> GMM:
         """The parameters alone, safe from a later ``fit``."""
         twin = GMM(len(self.means_))
         twin.weights_, twin.means_, twin.variances_ = self.weights_, self.means_, self.variances_
         return twin
 
-    def _same_as(self, other: "GMM") -> bool:
+    def _same_as(self, other: GMM) -> bool:
         names = "weights_", "means_", "variances_"
         return other is self or all(
             np.array_equal(getattr(self, x), getattr(other, x)) for x in names
@@ -201,7 +201,7 @@ class GMM(Transformer):
 
 
 def _statistics(
-    model: "KernelModel", squares: bool, X: Any, advance: Callable[[int], None] = lambda count: None
+    model: KernelModel, squares: bool, X: Any, advance: Callable[[int], None] = lambda count: None
 ) -> list[Array]:
     """The recordings' counts and sums, and on request their squares."""
     frames = X if isinstance(X, Frames) else Frames(X)

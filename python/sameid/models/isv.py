@@ -54,7 +54,7 @@ class ISV(SessionScorer):
         rank: int | None = None,
         *,
         relevance: float = 4,
-        init: "ISV | None" = None,
+        init: ISV | None = None,
         max_iter: int = 10,
         tol: float = 1e-3,
         sweeps: int | None = None,
@@ -71,7 +71,7 @@ class ISV(SessionScorer):
         self.random_state = random_state
 
     @classmethod
-    def from_parameters(cls, ubm: GMM, loading: ArrayLike, relevance: float = 4) -> "ISV":
+    def from_parameters(cls, ubm: GMM, loading: ArrayLike, relevance: float = 4) -> ISV:
         """A fitted model from U, ``(C, D, R)`` in the features' units."""
         checked = as_loading(loading, ubm, "loading")
         model = cls(checked.shape[2], relevance=relevance)

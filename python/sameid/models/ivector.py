@@ -47,7 +47,7 @@ class IVector(Transformer):
         self,
         rank: int | None = None,
         *,
-        init: "IVector | None" = None,
+        init: IVector | None = None,
         max_iter: int = 10,
         tol: float = 1e-3,
         min_divergence: bool = True,
@@ -71,7 +71,7 @@ class IVector(Transformer):
         loading: ArrayLike,
         variances: ArrayLike | None = None,
         means: ArrayLike | None = None,
-    ) -> "IVector":
+    ) -> IVector:
         """A fitted extractor from a ``(C, D, R)`` loading in the features' units.
 
         The residual ``variances`` and the ``means`` that the loading starts from, both ``(C, D)``,

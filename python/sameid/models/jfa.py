@@ -69,7 +69,7 @@ class JFA(SessionScorer):
     @classmethod
     def from_parameters(
         cls, ubm: GMM, identity_loading: ArrayLike, session_loading: ArrayLike, diagonal: ArrayLike
-    ) -> "JFA":
+    ) -> JFA:
         """A fitted model from V and U ``(C, D, rank)`` and d ``(C, D)``, in feature units."""
         between = as_loading(identity_loading, ubm, "identity_loading")
         within = as_loading(session_loading, ubm, "session_loading")

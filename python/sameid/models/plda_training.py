@@ -29,7 +29,7 @@ class ClassRows(NamedTuple):
     multiplicity: Array
 
     @classmethod
-    def of(cls, scatter: Scatter) -> "ClassRows":
+    def of(cls, scatter: Scatter) -> ClassRows:
         """Only the sum of f f' over the classes of one size matters, and D rows can give that."""
         parts, width = [], len(scatter.total)
         for _, members, _ in Groups.of(scatter.sizes, len(scatter.sizes)).batches(1):
@@ -41,7 +41,7 @@ class ClassRows(NamedTuple):
             parts.append((rows, each * scatter.sizes[members[0]], each * len(members) / len(rows)))
         return cls(*(np.ascontiguousarray(np.concatenate(x)) for x in zip(*parts, strict=True)))
 
-    def shards(self) -> list["ClassRows"]:
+    def shards(self) -> list[ClassRows]:
         """Runs of rows."""
         return [ClassRows(*(x[part] for x in self)) for part in blocks(len(self.sums), _SHARD_ROWS)]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _LEAST_HELD_OUT = 8  # two such folds have the 100 pairs of people that 1% false accepts needs
 
 
-def calibrate_by_rotation(system: "System", batch: Batch, sittings: Array) -> Decider | None:
+def calibrate_by_rotation(system: System, batch: Batch, sittings: Array) -> Decider | None:
     """Refit the steps that follow the batch's depth without each fold, and rehearse on the fold.
 
     ``system`` is fitted on the whole batch. None if the people are too few, or a fold cannot train.

@@ -57,7 +57,7 @@ class Scatter:
     rounding: Array
 
     @classmethod
-    def of(cls, vectors: Array, people: Groups | None = None) -> "Scatter":
+    def of(cls, vectors: Array, people: Groups | None = None) -> Scatter:
         """Of ``(N, D)`` vectors, which are one class unless ``people`` groups them."""
         if len(vectors) < 2:
             raise SameIdError(f"training needs at least 2 vectors, not {len(vectors)}")
@@ -81,7 +81,7 @@ class Scatter:
         return cls(pivot + shift, total, sums, sizes, np.finfo(vectors.dtype).eps * magnitudes)
 
     @classmethod
-    def labelled(cls, vectors: Array, people: Groups, model: str) -> "Scatter":
+    def labelled(cls, vectors: Array, people: Groups, model: str) -> Scatter:
         """For a ``model`` that needs to see how a person's vectors vary."""
         if 0 < len(people) == len(vectors):
             raise SameIdError(
@@ -146,7 +146,7 @@ class Scatter:
         order = scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1]
         return np.eye(len(basis))[:, np.sort(order[: basis.shape[1]])]
 
-    def projected(self, columns: Array | None) -> "Scatter":
+    def projected(self, columns: Array | None) -> Scatter:
         """That of ``vectors @ columns``."""
         if columns is None:
             return self

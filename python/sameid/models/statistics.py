@@ -27,7 +27,11 @@ class Statistics:
     """
 
     def __init__(
-        self, counts: ArrayLike, sums: ArrayLike, ubm: "GMM", squares: ArrayLike | None = None
+        self,
+        counts: ArrayLike,
+        sums: ArrayLike,
+        ubm: "GMM",  # noqa: UP037
+        squares: ArrayLike | None = None,
     ) -> None:
         self.ubm = ubm._snapshot()
         components, width = ubm.means_.shape
@@ -40,7 +44,7 @@ class Statistics:
             raise SameIdError(f"counts: row {wrong.argmax()} is negative somewhere, or all zero")
 
     @classmethod
-    def _of(cls, counts: Any, sums: Any, ubm: "GMM", squares: Any) -> "Statistics":
+    def _of(cls, counts: Any, sums: Any, ubm: GMM, squares: Any) -> Statistics:
         """From arrays or ``Rows`` that are known to be sound."""
         self = object.__new__(cls)
         self._counts, self._sums, self.ubm, self._squares = counts, sums, ubm, squares
@@ -58,7 +62,7 @@ class Statistics:
     def __repr__(self) -> str:
         return "<Statistics of {} recordings, {} components, {} features>".format(*self._sums.shape)
 
-    def __getitem__(self, rows: Any) -> "Statistics":
+    def __getitem__(self, rows: Any) -> Statistics:
         if isinstance(rows, tuple):  # scikit-learn writes X[rows, ...]
             (rows,) = (part for part in rows if part is not Ellipsis)
         if isinstance(rows, int | np.integer):
@@ -127,7 +131,7 @@ def _checked(values: Any, name: str, shape: tuple[int, ...]) -> Any:
     return Rows([values]) if stays else values
 
 
-def as_statistics(X: object, ubm: "GMM | None" = None) -> Statistics:
+def as_statistics(X: object, ubm: GMM | None = None) -> Statistics:
     """Refuse anything but ``Statistics``, and those of another UBM than ``ubm``."""
     if not isinstance(X, Statistics):
         raise SameIdError(

@@ -94,7 +94,7 @@ class System(Chain):
         parts = [thawed(step) for step in self.steps] + [self.norm]
         return all(is_fitted(part) for part in parts if isinstance(part, Estimator))
 
-    def adapt(self, X: Any, *arguments: Any, **options: Any) -> "System":
+    def adapt(self, X: Any, *arguments: Any, **options: Any) -> System:
         """A new system for the domain of these unlabelled samples; see ``PLDA.adapt``.
 
         They also become the cohort, each as a person of its own. The calibration is dropped.
@@ -133,7 +133,7 @@ class System(Chain):
         gallery.decider = self.decider_
         return gallery
 
-    def _stand_in(self, share: float, depth: int = 0) -> "System":
+    def _stand_in(self, share: float, depth: int = 0) -> System:
         """A twin, unfitted from ``depth`` on, to be built like this on a share of the people."""
         twin = twin_of(self, depth)
         if hasattr(scorer := self.steps[-1], "_stand_in") and scorer is thawed(scorer):

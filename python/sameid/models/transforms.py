@@ -40,7 +40,7 @@ class Affine(Transformer):
         mean: ArrayLike | None = None,
         projection: ArrayLike | None = None,
         offset: ArrayLike | None = None,
-    ) -> "Affine":
+    ) -> Affine:
         """From any of a mean ``(D,)``, a projection ``(D, K)`` and an offset ``(K,)``."""
         fixed = Affine()
         if projection is not None:

@@ -44,7 +44,7 @@ class Cohort:
         method: str,
         identities: Identities | None,
         top: int | None,
-    ) -> "Cohort":
+    ) -> Cohort:
         """A cohort of samples in the scorer's own terms; see ``Gallery.normalize``."""
         check_method(method, top)
         probes = scorer._probes(samples)

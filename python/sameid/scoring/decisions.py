@@ -78,7 +78,7 @@ class Decider:
     quantiles: Array | None = None
 
     @classmethod
-    def of(cls, rehearsals: Sequence[Rehearsal]) -> "Decider":
+    def of(cls, rehearsals: Sequence[Rehearsal]) -> Decider:
         """From the rehearsals of one or more folds, whose people differ."""
         by_size: dict[int, list[Rehearsal]] = {}
         for rehearsal in rehearsals:

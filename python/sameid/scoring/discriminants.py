@@ -124,7 +124,7 @@ class SVM(Discriminant):
         self.intercept_ = np.array(intercepts, np.float32)
 
     @derived
-    def _kernel(self) -> "_Kernel":
+    def _kernel(self) -> _Kernel:
         return _Kernel(self.support_ * self.scale_)
 
     def _outputs(self, centred: Array) -> Array:

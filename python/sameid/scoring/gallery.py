@@ -194,7 +194,7 @@ class Gallery:
 
     def normalize(
         self, cohort: Any, method: str, identities: Identities | None = None, top: int | None = None
-    ) -> "Gallery":
+    ) -> Gallery:
         """A new gallery whose scores are normalised by samples of other people.
 
         ``z`` standardises each model by its scores against the cohort's samples; ``t`` each probe
@@ -209,7 +209,7 @@ class Gallery:
             roster = _normalised(replace(roster.compact()), self.scorer, fitted)
         return Gallery(self.scorer, self.front_end, fitted, roster)
 
-    def emptied(self) -> "Gallery":
+    def emptied(self) -> Gallery:
         """A new gallery with the same model and calibration, and nobody in it."""
         return Gallery(self.scorer, self.front_end, self.cohort, None, self.decider)
 

@@ -41,7 +41,7 @@ def sittings_of(sessions: Identities | None, people: Groups) -> Array:
     return Groups.of(pairs, len(pairs)).codes
 
 
-def rehearse(empty: "Gallery", samples: Any, owners: Array, sittings: Array) -> list[Rehearsal]:
+def rehearse(empty: Gallery, samples: Any, owners: Array, sittings: Array) -> list[Rehearsal]:
     """Enrol everyone's first samples, at each size that leaves a probe, and score later ones.
 
     ``owners`` and ``sittings`` ``(N,)`` number each sample's person and sitting.

@@ -77,7 +77,7 @@ class Roster:
     @classmethod
     def of(
         cls, scorer: Scorer, records: Array, people: Groups, sizes: Array | None = None
-    ) -> "Roster":
+    ) -> Roster:
         """The people with their models. ``sizes`` counts their samples, if records are pooled."""
         room, kept, models = Room(), None, None
         counts = np.ones(len(people), np.int64) if scorer._pooled else people.sizes
@@ -93,7 +93,7 @@ class Roster:
         )
         return cls(object_array(people.labels), kept, spans, models)._using(room)
 
-    def _using(self, room: Room) -> "Roster":
+    def _using(self, room: Room) -> Roster:
         object.__setattr__(self, "room", room)
         return self
 
@@ -116,11 +116,11 @@ class Roster:
             counts,
         )
 
-    def with_norm(self, norm: Array) -> "Roster":
+    def with_norm(self, norm: Array) -> Roster:
         """The same people with these terms, one row for each stored model."""
         return replace(self, models=replace(self.models, norm=norm))._using(self.room)
 
-    def updated(self, newer: "Roster", positions: Array) -> "Roster":
+    def updated(self, newer: Roster, positions: Array) -> Roster:
         """With ``newer``'s people at ``positions``; those at -1 are new, and go to the end."""
         known, stored = positions >= 0, len(self.spans) + np.arange(len(positions))
         picks = np.concatenate([self.picks, stored[~known]])
@@ -136,13 +136,13 @@ class Roster:
         )
         return roster._using(self.room)._tidy()
 
-    def without(self, positions: Array) -> "Roster":
+    def without(self, positions: Array) -> Roster:
         """With the people at these positions left out."""
         models = replace(self.models, picks=np.delete(self.picks, positions))
         roster = replace(self, identities=np.delete(self.identities, positions), models=models)
         return roster._using(self.room)._tidy()
 
-    def compact(self) -> "Roster":
+    def compact(self) -> Roster:
         """The same people, with nothing stored of anyone else."""
         if self.models.picks is None:
             return self
@@ -150,7 +150,7 @@ class Roster:
         spans = np.column_stack([np.cumsum(counts) - counts, counts, self.sizes_of(slice(None))])
         return Roster(self.identities, records, spans, self.models.select(slice(None)))
 
-    def _tidy(self) -> "Roster":
+    def _tidy(self) -> Roster:
         if self.models.picks is None:
             return self
         if len(self.records) == len(self.spans):  # one record each

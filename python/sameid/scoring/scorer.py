@@ -33,7 +33,7 @@ class Models:
     picks: Array | None = None
 
     @classmethod
-    def with_offsets(cls, vectors: Array, offsets: Array, kinds: Array) -> "Models":
+    def with_offsets(cls, vectors: Array, offsets: Array, kinds: Array) -> Models:
         """Models with an offset each, and an integer kind on which the probes' offsets depend."""
         distinct, places = np.unique(kinds, return_inverse=True)
         columns = np.column_stack([offsets, places]).astype(np.float32)
@@ -42,7 +42,7 @@ class Models:
     def __len__(self) -> int:
         return len(self.vectors if self.picks is None else self.picks)
 
-    def select(self, rows: Array | slice) -> "Models":
+    def select(self, rows: Array | slice) -> Models:
         """Those of the models in use, with nothing else stored."""
         stored = rows if self.picks is None else self.picks[rows]
         offsets, norm = (None if x is None else x[stored] for x in (self.offsets, self.norm))
@@ -69,7 +69,7 @@ class Probes:
             return [(1, np.arange(len(self)))]
         return [(x, np.flatnonzero(self.sizes == x)) for x in np.unique(self.sizes).tolist()]
 
-    def select(self, columns: Array) -> "Probes":
+    def select(self, columns: Array) -> Probes:
         """Some of the probes."""
         scales, sizes = (None if x is None else x[columns] for x in (self.scales, self.sizes))
         return replace(self, vectors=take(self.vectors, columns), scales=scales, sizes=sizes)
@@ -96,11 +96,11 @@ class Scorer(Estimator):
     _tile: Callable[[Array, Any], Array] | None = None
     """In place of the dot product: float32 ``(M, P)`` from model vectors and probe vectors."""
 
-    def enroll(self, X: Any, identities: Identities) -> "Gallery":
+    def enroll(self, X: Any, identities: Identities) -> "Gallery":  # noqa: UP037
         """A gallery with one model for each identity, from the samples that bear its label."""
         return self._gallery((), None).add(X, identities)
 
-    def _gallery(self, front_end: Sequence[Any], cohort: "Cohort | None") -> "Gallery":
+    def _gallery(self, front_end: Sequence[Any], cohort: Cohort | None) -> Gallery:
         """An empty gallery."""
         from sameid.scoring.gallery import Gallery
 

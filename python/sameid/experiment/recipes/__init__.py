@@ -18,7 +18,6 @@ from sameid.io.text import read_text
 from sameid.models.chain import Chain
 from sameid.models.classifier import AttributeClassifier
 from sameid.models.first_samples import FirstSampleNorm
-from sameid.models.fitting import Steps
 from sameid.models.gmm import GMM
 from sameid.models.normalization import ScoreNorm
 from sameid.models.system import System
@@ -54,7 +53,7 @@ def attribute_recipe(name: PathLike, kind: str = "speech") -> AttributeClassifie
     return _built(AttributeClassifier, name, tables)
 
 
-def _built(chain: type[Steps], name: PathLike, tables: Tables) -> Steps:
+def _built[Steps: Chain](chain: type[Steps], name: PathLike, tables: Tables) -> Steps:
     norm = tables.pop("norm", None)
     try:
         trained = {step: _trained(step, Path(name), tables) for step in tables}
@@ -90,14 +89,14 @@ def _after(system: System, outer: Tables) -> System:
     return System(*system.steps[len(list(shared)) :], norm=system.norm)
 
 
-def choose_systems(
+def choose_systems[Steps: Chain](
     names: Sequence[str], settings: Mapping[str, Any], kind: str, make: Callable[[str, str], Steps]
 ) -> dict[str, Steps]:
     """What ``make`` gives for each name (or for the default), with those settings that it has."""
     return _configured([(Path(x).stem, make(x, kind)) for x in names or ["default"]], settings)
 
 
-def choose_bimodal(
+def choose_bimodal[Steps: Chain](
     names: Sequence[str], settings: Mapping[str, Any], make: Callable[[str, str], Steps]
 ) -> dict[str, Steps]:
     """The same for faces and voices together, named ``face-NAME`` and ``voice-NAME``.
@@ -128,7 +127,9 @@ def choose_bimodal(
     return _configured(named, settings)
 
 
-def _configured(named: list[tuple[str, Steps]], settings: Mapping[str, Any]) -> dict[str, Steps]:
+def _configured[Steps: Chain](
+    named: list[tuple[str, Steps]], settings: Mapping[str, Any]
+) -> dict[str, Steps]:
     systems: dict[str, Steps] = {}
     for name, system in named:
         if name in systems or name == "fusion":
