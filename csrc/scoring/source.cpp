@@ -234,28 +234,32 @@ void Source::score_pairs(Workers& workers, std::span<const Index> models,
 void Source::score_listed(Workers& workers, std::span<const Pair> pairs, float* out) const {
   const Index width = models_.columns, count = pairs.size();
   const bool cached = (size_.models + size_.probes) * width * sizeof(float) < 1 << 19;
+  const Index fetched_at_once = ceil_div(kStep, ceil_div(width, kStep));
+  const auto pair_at = [&](Index at) { return pairs[std::min(at, count - 1)]; };
   // A pair to a lane, so that each sum runs in the same order as in the tiled product.
   const auto score_group = [&](Range group) {
     const float* rows[2][kStep];
-    const auto row_of = [&](Index side, Index at) {
-      const Pair& pair = pairs[std::min(at, count - 1)];
-      return side ? probes_[pair.probe] : models_[pair.model];
-    };
-    for (Index lane = 0; lane < kStep; ++lane)
-      for (const Index side : {0, 1}) rows[side][lane] = row_of(side, group.begin + lane);
-    // Short rows are fetched whole, a group ahead and spread over this group's work.
-    Index fetched = width <= kDepthBlock && !cached ? 0 : 2 * kStep;
-    const auto fetch_up_to = [&](Index k) {
-      for (; fetched < 2 * kStep && fetched * width < 2 * kStep * k; ++fetched) {
-        const float* row = row_of(fetched % 2, group.begin + kStep + fetched / 2);
-        for (Index i = 0; i < width; i += 16) __builtin_prefetch(row + i);
+    for (Index lane = 0; lane < kStep; ++lane) {
+      const Pair pair = pair_at(group.begin + lane);
+      rows[0][lane] = models_[pair.model], rows[1][lane] = probes_[pair.probe];
+    }
+    // Short rows are fetched whole, well ahead and spread over this group's work. So is each
+    // score's place, since a store that misses the cache holds up all later ones.
+    Index fetched = width <= kDepthBlock && !cached ? 0 : kStep;
+    const auto fetch_some = [&] {
+      for (const Index end = std::min(fetched + fetched_at_once, kStep); fetched < end; ++fetched) {
+        const Pair pair = pair_at(group.begin + 32 + fetched);
+        const float *model = models_[pair.model], *probe = probes_[pair.probe];
+        for (Index i = 0; i < width; i += 16)
+          __builtin_prefetch(model + i, 0, 2), __builtin_prefetch(probe + i, 0, 2);
+        __builtin_prefetch(out + pair.place, 1);
       }
     };
     Floats total{};
     for_each_block({0, width}, kDepthBlock, [&](Range depth) {
       Floats sum{};
       for (Index k = depth.begin; k < depth.end; k += kStep) {
-        fetch_up_to(k + kStep);
+        fetch_some();
         if (width - k <= kStep / 4) {  // too few values to pay for a transposition
           for (Index d = k; d < width; ++d) {
             Floats values[2];
