@@ -48,13 +48,14 @@ Sums sum_above(std::span<const float> scores, float bar, Index count, float pivo
 // for each has no branch to mispredict.
 template <int kVectors>
 float ranked(std::span<const float> scores, Index top) {
-  Floats own[kVectors], above[kVectors] = {}, lowest = splat(kInfinity);
+  Floats own[kVectors], lowest = splat(kInfinity);
+  Mask<float> above[kVectors] = {};
   for (int v = 0; v < kVectors; ++v) own[v] = load(scores.data() + v * kStep);
   for (const float other : scores)
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) above[v] = other > own[v] ? above[v] + 1 : above[v];
+    for (int v = 0; v < kVectors; ++v) above[v] -= other > own[v];  // true is -1
   for (int v = 0; v < kVectors; ++v)
-    lowest = ((above[v] < float(top)) & (own[v] < lowest)) ? own[v] : lowest;
+    lowest = ((above[v] < int(top)) & (own[v] < lowest)) ? own[v] : lowest;
   return packet::predux_min<Packet<float>>(lowest);
 }
 

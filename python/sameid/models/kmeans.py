@@ -192,9 +192,11 @@ def _float32_tells_apart(centres: Array, lengths: Array) -> bool:
     """Whether each centre's gap to its neighbour is well above the rounding of expanded squares."""
     if lengths.max() > 1e12:
         return False
-    products = Projection(centres.T)
-    for rows in blocks(len(centres), 512):
-        gaps = lengths - 2 * products(centres[rows])
+    # |a - b|^2 - |a|^2 = [a, 1] . [-2b, |b|^2]
+    products = Projection(np.vstack([-2 * centres.T, lengths]))
+    extended = np.column_stack([centres, np.ones(len(centres))])
+    for rows in blocks(len(centres), 96):
+        gaps = products(extended[rows])
         np.fill_diagonal(gaps[:, rows], np.inf)
         if (gaps.min(1) + lengths[rows] < 1e-4 * lengths[rows]).any():
             return False
