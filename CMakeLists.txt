@@ -46,10 +46,15 @@ list(REMOVE_DUPLICATES isas)
 
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
-set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O1)  # they hold no arithmetic
+# The bindings hold no arithmetic, and compile as one unit, since most of their time is pybind11's.
+list(TRANSFORM bindings REPLACE ".+" "#include \"\\0\"")
+list(JOIN bindings "\n" includes)
+set(bindings "${PROJECT_BINARY_DIR}/bindings.cpp")
+file(CONFIGURE OUTPUT "${bindings}" CONTENT "${includes}\n")
+set_source_files_properties("${bindings}" PROPERTIES COMPILE_OPTIONS -O1)
 
 foreach(isa IN LISTS isas)
-  pybind11_add_module(_${isa} MODULE NO_EXTRAS ${kernels} ${bindings})
+  pybind11_add_module(_${isa} MODULE NO_EXTRAS "${bindings}" ${kernels})
   target_include_directories(_${isa} PRIVATE csrc)
   target_include_directories(_${isa} SYSTEM PRIVATE "${eigency_folder}/eigen")
   target_compile_definitions(_${isa} PRIVATE SAMEID_MODULE=_${isa} EIGEN_DONT_PARALLELIZE)

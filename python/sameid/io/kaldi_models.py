@@ -111,7 +111,8 @@ def _diagonals(reader: Reader, count: int, advice: str) -> Array:
         check_finite(lower, f"the inverse covariance of component {number}")
         diagonals.append(np.diag(lower))
         scales = np.sqrt(_inverted(diagonals[-1]))
-        largest = np.abs(np.tril(lower, -1) * scales * scales[:, None]).max(initial=0)
+        correlations: Array = np.tril(lower, -1) * np.outer(scales, scales)
+        largest = np.abs(correlations).max(initial=0)
         if largest > _MOST_CORRELATION:
             raise SameIdError(
                 f"it has full covariances (component {number} has partial correlations up to"

@@ -44,7 +44,8 @@ def train_isv(
         posteriors = [
             posterior(loading, n, f - n * u) for n, f, u in zip(counts, sums, offsets, strict=True)
         ]
-        rest = sums - counts * np.array([loading @ mean for mean, _ in posteriors])
+        sessions: Array = np.array([np.dot(loading, mean) for mean, _ in posteriors])
+        rest = sums - counts * sessions
         for own in (people == person for person in np.unique(people)):
             offsets[own] = rest[own].sum(0) / (relevance + counts[own].sum(0))
         loading = maximise(counts, sums - counts * offsets, posteriors)
