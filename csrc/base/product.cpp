@@ -11,17 +11,18 @@ constexpr Index kCacheBytes = 512 * 1024;  // of the right factor kept in the le
 constexpr Index kLineBytes = 64;
 
 // One register tile. `next` is memory that a later tile needs; it is fetched along the way.
+// A tile that is wider than a panel goes on in those that lie `panel_stride` apart.
 template <class T, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_tile(const Left<T>& left, Index first_row, const T* right,
                                      Index right_stride, Index depth, const Matrix<T>& out,
-                                     Range columns, Write write, const char* next,
-                                     Index next_step) {
+                                     Range columns, Write write, const char* next, Index next_step,
+                                     Index panel_stride = 0) {
   const T* rows[kRows];
   Vec<T> sums[kRows][kVectors];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
     rows[i] = left.rows[first_row + i];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
       sums[i][v] = Vec<T>{};
       __builtin_prefetch(out[first_row + i] + columns.begin + v * kLanes<T>);
@@ -32,19 +33,20 @@ template <class T, int kRows, int kVectors>
   for (Index k = 0, at = 0; k < depth; ++k, at += step, right += right_stride, next += next_step) {
     __builtin_prefetch(next, 0, 2);
     Vec<T> across[kVectors];
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) across[v] = load(right + v * kLanes<T>);
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v)
+      across[v] = load(right + v / kTileVectors * panel_stride + v % kTileVectors * kLanes<T>);
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       const Vec<T> factor = splat(rows[i][at]);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) sums[i][v] = multiply_add(factor, across[v], sums[i][v]);
     }
   }
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
     T* target = out[first_row + i] + columns.begin;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
       const Index count = v + 1 < kVectors ? kLanes<T> : columns.size() - v * kLanes<T>;
       Vec<T> value = sums[i][v];
@@ -106,16 +108,25 @@ void Product<T>::multiply(Left<T> left, Panels<const T> right, Matrix<T> out, Wr
     const Range shared{k, std::min(right.depth, k + depth)};
     Left<T> part = left;
     part.rows.data += k * left.step;
-    for (Index begin = 0; begin < right.columns; begin += width) {
+    const Write how = k > 0 && write == Write::kAssign ? Write::kAdd : write;
+    Index begin = 0;
+    // One row waits on memory alone, which serves several streams at once faster than one.
+    constexpr Index kStreams = 4, kSpan = kStreams * kPanelWidth<T>;
+    for (; packed && out.rows == 1 && begin + kSpan <= right.columns; begin += kSpan) {
+      const T* source = right.at(k, begin);
+      multiply_tile<T, 1, kStreams * kTileVectors>(
+          part, 0, source, right.row_stride, shared.size(), out, {begin, begin + kSpan}, how,
+          reinterpret_cast<const char*>(source), 0, right.panel_stride);
+    }
+    for (; begin < right.columns; begin += width) {
       const Range columns{begin, std::min(right.columns, begin + width)};
       const T* upcoming = nullptr;
       if (packed && columns.end < right.columns)
         upcoming = right.at(k, columns.end);
       else if (packed && shared.end < right.depth)
         upcoming = right.at(shared.end, 0);
-      multiply_cached<T>(
-          part, right.depth_range(shared).column_range(columns), out.column_range(columns),
-          k > 0 && write == Write::kAssign ? Write::kAdd : write, upcoming, right.panel_stride);
+      multiply_cached<T>(part, right.depth_range(shared).column_range(columns),
+                         out.column_range(columns), how, upcoming, right.panel_stride);
     }
   }
 }

@@ -21,7 +21,7 @@ def test_equals_numpy_on_awkward_shapes(rows, depth, columns, kind):
 
 def test_a_row_does_not_depend_on_its_batch(rng):
     left = rng.standard_normal((500, 700), np.float32)
-    project = Projection(rng.standard_normal((700, 90), np.float32))
+    project = Projection(rng.standard_normal((700, 600), np.float32))
     np.testing.assert_array_equal(project(left)[123:124], project(left[123:124]))
 
 
