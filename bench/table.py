@@ -68,7 +68,8 @@ def chart(results):
         if toolkits := [(found[x], x) for x in TOOLKITS if found.get(x, math.nan) > 0]:
             ratio, toolkit = min(toolkits)
             bars = axes.barh(name, ratio - 1, left=1, color="#3b6ea5")
-            axes.bar_label(bars, [f"{figure(ratio, 2)}x {toolkit}"], padding=4, fontsize=9)
+            label, ground = f"{figure(ratio, 2)}x {toolkit}", {"color": "white", "pad": 1}
+            axes.bar_label(bars, [label], padding=4, fontsize=9, bbox=ground)
     axes.axvline(2, color="#c0392b", linestyle=":", linewidth=1)
     axes.set(
         xscale="log", xlim=(1, 1500), xlabel="times as fast as the fastest toolkit, on one core"
