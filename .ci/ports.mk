@@ -30,7 +30,7 @@ address.cmake := CMAKE_CXX_FLAGS_RELEASE=
 address.python = LD_PRELOAD='$(call runtime,asan) $(call runtime,stdc++)' \
   ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(HOST_PYTHON)
 
-# OpenBLAS's threads synchronise in ways that the sanitizer cannot see, so it gets none. The
+# The sanitizer cannot see how OpenBLAS's and OpenMP's threads synchronise, so there are none. The
 # background thread of Polars's allocator crashes the sanitizer, and at a fork that allocator holds
 # more locks than the deadlock detector can count.
 thread.isas := baseline
@@ -38,7 +38,8 @@ thread.flags := $(CHECKED) -fsanitize=thread
 thread.cmake := CMAKE_CXX_FLAGS_RELEASE=
 thread.python = LD_PRELOAD='$(call runtime,tsan) $(call runtime,stdc++)' \
   TSAN_OPTIONS=halt_on_error=1:detect_deadlocks=0:suppressions=$(CURDIR)/.ci/thread.supp \
-  SAMEID_THREADS=3 OPENBLAS_NUM_THREADS=1 _RJEM_MALLOC_CONF=background_thread:false $(HOST_PYTHON)
+  SAMEID_THREADS=3 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+  _RJEM_MALLOC_CONF=background_thread:false $(HOST_PYTHON)
 
 sanitize: test-address test-thread
 
