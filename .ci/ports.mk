@@ -30,9 +30,10 @@ address.cmake := CMAKE_CXX_FLAGS_RELEASE=
 address.python = LD_PRELOAD='$(call runtime,asan) $(call runtime,stdc++)' \
   ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 $(HOST_PYTHON)
 
-# The sanitizer cannot see how OpenBLAS's and OpenMP's threads synchronise, so there are none. The
+# OpenBLAS's threads synchronise in ways that the sanitizer cannot see, so it gets none. The
 # background thread of Polars's allocator crashes the sanitizer, and at a fork that allocator holds
-# more locks than the deadlock detector can count.
+# more locks than the deadlock detector can count. Without OMP_NUM_THREADS, scikit-learn counts
+# cores through another program, which fails here.
 thread.isas := baseline
 thread.flags := $(CHECKED) -fsanitize=thread
 thread.cmake := CMAKE_CXX_FLAGS_RELEASE=
